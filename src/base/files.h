@@ -1,0 +1,54 @@
+/* Files and folders, with errors that name the path. Reading fails with LK_BAD_INPUT, since what
+ * is read was named by the user; writing fails with LK_IO_FAILED. */
+#ifndef LK_BASE_FILES_H
+#define LK_BASE_FILES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/arena.h"
+#include "base/status.h"
+
+/* A path held by value. One that does not fit is kept too long for any system call to accept. */
+typedef struct lk_path {
+    char text[4100];
+} lk_path;
+
+__attribute__((format(printf, 1, 2))) lk_path lk_path_format(const char *format, ...);
+lk_path lk_path_join(const char *folder, const char *name);
+lk_path lk_path_parent(const char *path);
+
+bool lk_is_file(const char *path);
+bool lk_is_folder(const char *path);
+
+/* A small file held in memory, such as a tokenizer's or a config. */
+typedef struct lk_blob {
+    const char *name;
+    const char *bytes;
+    int64_t size;
+} lk_blob;
+
+/* Reads a whole file of at most `limit` bytes. A NUL follows the bytes; the name is `path`. */
+lk_status lk_read_file(lk_arena *arena, const char *path, int64_t limit, lk_blob *blob);
+
+/* Replaces a file atomically and durably: after a crash it is the old file or the new one. */
+lk_status lk_write_file(const char *path, const void *bytes, int64_t size);
+
+/* All of the bytes or an error; `path` is for the message. */
+lk_status lk_read_at(int file, const char *path, int64_t offset, void *bytes, int64_t size);
+lk_status lk_write_at(int file, const char *path, int64_t offset, const void *bytes, int64_t size);
+
+/* Flushes to storage and closes, also on failure. A full disk may show at either. */
+lk_status lk_sync_and_close(int file, const char *path);
+
+/* Renames, and flushes the folder that now holds `to`. */
+lk_status lk_rename_durably(const char *from, const char *to);
+lk_status lk_sync_folder(const char *path);
+
+/* Creates the missing parents too. */
+lk_status lk_make_folder(const char *path);
+
+/* Removes a file or a whole folder, following no links. A missing one is no error. */
+lk_status lk_remove_tree(const char *path);
+
+#endif

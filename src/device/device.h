@@ -1,0 +1,51 @@
+/* A device: memory, and one table of coarse operations (operations.h) that work on it.
+ *
+ * Memory from `allocate` may be out of the host's reach, so callers pass it on and never
+ * dereference it. Operations run in call order, allocate nothing and cannot fail. Their results
+ * depend on their arguments alone, never on the number of threads. All calls are local. */
+#ifndef LK_DEVICE_DEVICE_H
+#define LK_DEVICE_DEVICE_H
+
+#include "base/status.h"
+#include "device/operations.h"
+
+typedef enum lk_device_kind {
+    LK_DEVICE_CPU,      /* tuned and threaded */
+    LK_DEVICE_REFERENCE /* plain C: the oracle for every other back end */
+} lk_device_kind;
+
+/* The largest shapes that a model will pass. All zero suits the operations on flat ranges. */
+typedef struct lk_device_limits {
+    int64_t rows;       /* tokens in a micro-batch */
+    int64_t sequence;   /* the most keys that one query attends to */
+    int64_t hidden;     /* the width of the residual stream */
+    int64_t widest;     /* the most inputs or outputs of a linear operation */
+    int64_t vocabulary; /* rows of the output head */
+    int64_t heads, kv_heads, head_size;
+} lk_device_limits;
+
+typedef struct lk_device_config {
+    lk_device_kind kind;
+    int threads;
+    lk_device_limits limits;
+} lk_device_config;
+
+/* Back ends put this first in their own struct. */
+struct lk_device {
+    const lk_operations *ops;
+    const char *name; /* for the log, such as "cpu (avx2)" */
+    /* If set, long operations call this on the calling thread after about every millisecond of
+     * work, so that transfers move while they compute. It must not use the device. */
+    void (*poll)(void *context);
+    void *poll_context;
+};
+
+/* What lk_device_create will allocate for its own use. Pure: `lockstep plan` calls it. */
+int64_t lk_device_scratch_bytes(const lk_device_config *config);
+
+lk_status lk_device_create(const lk_device_config *config, lk_device **device);
+
+/* Accepts NULL. Free what was allocated first. */
+void lk_device_destroy(lk_device *device);
+
+#endif

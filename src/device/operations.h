@@ -1,0 +1,177 @@
+/* The operation table that every back end fills in.
+ *
+ * Pointers are device memory unless marked host. Matrices are row-major and dense unless they
+ * have a stride. An output is overwritten unless it is marked +=, and aliases an input only where
+ * that is stated. A gradient pointer for a weight may be NULL: the tensor is frozen.
+ *
+ * A micro-batch is one flat run of rows, a row per token, without padding. `positions[row]` is the
+ * token's place in its own sequence, so 0 starts a new one. */
+#ifndef LK_DEVICE_OPERATIONS_H
+#define LK_DEVICE_OPERATIONS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/exact_sum.h"
+
+typedef struct lk_device lk_device;
+
+enum {
+    LK_BLOCK = 64,       /* elements per partial sum of squares; shards end between blocks */
+    LK_NOT_COUNTED = -1, /* a target that is left out of the loss */
+    LK_MAX_LINEAR_PARTS = 3
+};
+
+typedef struct lk_embed_args {
+    int64_t rows, width;
+    const int32_t *indices; /* [rows] */
+} lk_embed_args;
+
+typedef enum lk_norm_kind { LK_NORM_RMS, LK_NORM_LAYER } lk_norm_kind;
+
+/* Each row holds `groups` runs of `width` elements, normalized separately with the same gain:
+ * one for a hidden state, or one per head. Backward computes the statistics again. */
+typedef struct lk_norm_args {
+    lk_norm_kind kind;
+    int64_t rows, groups, width;
+    int64_t stride; /* between the rows of x, y, dx and dy */
+    float epsilon;
+    const float *x;
+    const float *gain, *bias; /* [width]; bias may be NULL */
+} lk_norm_args;
+
+typedef struct lk_linear_part {
+    int64_t outputs;
+    const float *weight;    /* [outputs, inputs], or [inputs, outputs] if input_major */
+    const float *bias;      /* [outputs] or NULL */
+    float *dweight, *dbias; /* backward only */
+} lk_linear_part;
+
+/* Projections of one input, whose results lie side by side: y is [rows, sum of outputs]. */
+typedef struct lk_linear_args {
+    int64_t rows, inputs;
+    const float *x; /* [rows, inputs] */
+    bool input_major;
+    int part_count;
+    lk_linear_part parts[LK_MAX_LINEAR_PARTS];
+} lk_linear_args;
+
+/* Rotates element i of each head with element i + head_size / 2. */
+typedef struct lk_rope_args {
+    int64_t rows, heads, head_size;
+    int64_t stride;
+    const int32_t *positions; /* [rows] */
+    const float *table;       /* [positions, head_size]: cosines, then sines */
+} lk_rope_args;
+
+/* Causal attention, scaled by 1 / sqrt(head_size). Query `row` is key `past + row`, and attends
+ * to that key and the positions[row] keys before it. Head h reads key-value head
+ * h / (heads / kv_heads). */
+typedef struct lk_attention_args {
+    int64_t rows, heads, kv_heads, head_size;
+    int64_t past;             /* cached keys before the first query; 0 in training */
+    int64_t stride;           /* between the rows of q, k and v, and of their gradients */
+    const int32_t *positions; /* [rows] */
+    const float *q;           /* [rows, heads * head_size] */
+    const float *k, *v;       /* [past + rows, kv_heads * head_size] */
+    float *out;               /* [rows, heads * head_size], dense; backward reads it */
+    float *log_sums;          /* rows * heads floats that forward keeps for backward */
+} lk_attention_args;
+
+typedef enum lk_activation_kind {
+    LK_SWIGLU,   /* x is [rows, 2 * width]: gate, then up */
+    LK_GELU_TANH /* x is [rows, width] */
+} lk_activation_kind;
+
+typedef struct lk_activation_args {
+    lk_activation_kind kind;
+    int64_t rows, width;
+    const float *x;
+} lk_activation_args;
+
+/* The output head and its cross-entropy, forward and backward at once, a few logits at a time.
+ * The gradients are those of scale * (sum of losses). Rows that are not counted cost nothing. */
+typedef struct lk_head_args {
+    int64_t rows, width, vocabulary;
+    const float *x;         /* [rows, width] */
+    const float *weight;    /* [vocabulary, width] */
+    const int32_t *targets; /* [rows], each a token or LK_NOT_COUNTED */
+    float scale;
+    float *losses;  /* [rows], unscaled; 0 where not counted */
+    float *dx;      /* [rows, width], or NULL for the losses alone */
+    float *dweight; /* [vocabulary, width] */
+} lk_head_args;
+
+/* With g = gradient_scale * gradient, as in PyTorch:
+ *   mean = beta1 * mean + one_minus_beta1 * g;  square = beta2 * square + one_minus_beta2 * g^2
+ *   weight = decay * weight - step_size * mean / (sqrt(square) * square_scale + epsilon) */
+typedef struct lk_adamw_args {
+    int64_t count;
+    float *weights, *mean, *square;
+    const float *gradient;
+    float gradient_scale, beta1, one_minus_beta1, beta2, one_minus_beta2;
+    float decay, step_size, square_scale, epsilon;
+} lk_adamw_args;
+
+/* With g = gradient_scale * gradient + weight_decay * weight, as in PyTorch:
+ *   velocity = momentum * velocity + g;  weight -= lr * velocity
+ * Without momentum, velocity is NULL and g takes its place. */
+typedef struct lk_sgd_args {
+    int64_t count;
+    float *weights, *velocity;
+    const float *gradient;
+    float gradient_scale, weight_decay, momentum, lr;
+} lk_sgd_args;
+
+typedef struct lk_operations {
+    /* Zeroed and aligned to 256 bytes; NULL when memory runs out. `release` accepts NULL. */
+    void *(*allocate)(lk_device *, int64_t bytes);
+    void (*release)(lk_device *, void *memory, int64_t bytes);
+    void (*upload)(lk_device *, void *to, const void *host, int64_t bytes);
+    void (*download)(lk_device *, void *host, const void *from, int64_t bytes);
+    void (*copy)(lk_device *, float *to, const float *from, int64_t count);
+    void (*zero)(lk_device *, float *to, int64_t count);
+
+    /* to = (((terms[0] + terms[1]) + terms[2]) + ...) * scale, rounded at each operation.
+     * `terms` is a host array of one or more ranges, any of which may be `to` itself. */
+    void (*sum)(lk_device *, float *to, const float *const *terms, int term_count, int64_t count,
+                float scale);
+    /* Adds one fp32 sum of squares per LK_BLOCK elements to the host's `total`. A short last
+     * block counts as if filled with zeros. */
+    void (*sum_squares)(lk_device *, const float *x, int64_t count, lk_exact_sum *total);
+    void (*adamw)(lk_device *, const lk_adamw_args *);
+    void (*sgd)(lk_device *, const lk_sgd_args *);
+
+    /* y[row] = table[indices[row]], or += if `add` */
+    void (*embed)(lk_device *, const lk_embed_args *, const float *table, bool add, float *y);
+    /* dtable[indices[row]] += dy[row], in row order */
+    void (*embed_backward)(lk_device *, const lk_embed_args *, const float *dy, float *dtable);
+
+    void (*norm)(lk_device *, const lk_norm_args *, float *y);
+    /* dx += if `add`; otherwise dx is overwritten and may be dy. */
+    void (*norm_backward)(lk_device *, const lk_norm_args *, const float *dy, bool add, float *dx,
+                          float *dgain, float *dbias);
+
+    /* y = x W' + bias + residual. `residual` has the shape of y, and may be y or NULL. */
+    void (*linear)(lk_device *, const lk_linear_args *, const float *residual, float *y);
+    /* Writes dx, which may be NULL, and each part's dweight and dbias. */
+    void (*linear_backward)(lk_device *, const lk_linear_args *, const float *dy, float *dx);
+
+    /* In place. The inverse rotation is the backward pass. */
+    void (*rope)(lk_device *, const lk_rope_args *, bool inverse, float *x);
+
+    void (*attention)(lk_device *, const lk_attention_args *);
+    void (*attention_backward)(lk_device *, const lk_attention_args *, const float *dout, float *dq,
+                               float *dk, float *dv);
+
+    /* y and dy are [rows, width]; dx has the shape of x and may be x itself. */
+    void (*activation)(lk_device *, const lk_activation_args *, float *y);
+    void (*activation_backward)(lk_device *, const lk_activation_args *, const float *dy,
+                                float *dx);
+
+    void (*head_loss)(lk_device *, const lk_head_args *);
+
+    void (*destroy)(lk_device *);
+} lk_operations;
+
+#endif

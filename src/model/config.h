@@ -1,0 +1,43 @@
+/* What a decoder is: its sizes, and independent switches for the ways that families differ.
+ * Plain data, so rank 0 can hand it to the others as bytes. */
+#ifndef LK_MODEL_CONFIG_H
+#define LK_MODEL_CONFIG_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/status.h"
+#include "device/operations.h"
+
+/* Decides the names of tensors and of config.json's keys; never a computation. */
+typedef enum lk_family { LK_LLAMA, LK_QWEN2, LK_QWEN3, LK_GPT2 } lk_family;
+
+typedef struct lk_rope_config {
+    double theta;
+    double factor; /* Llama 3's stretch of long wavelengths; 0 for none */
+    double low_frequency_factor, high_frequency_factor;
+    int64_t original_positions;
+} lk_rope_config;
+
+typedef struct lk_model_config {
+    lk_family family;
+    int64_t layers, hidden, heads, kv_heads, head_size, ffn, vocabulary, max_positions;
+    bool tied_head;
+    lk_norm_kind norm;
+    double norm_epsilon;
+    lk_activation_kind activation;
+    bool learned_positions; /* instead of RoPE */
+    lk_rope_config rope;
+    bool qk_norm; /* RMSNorm on each query and key head, before RoPE */
+    bool qkv_bias, attention_output_bias, mlp_bias;
+    bool fused_qkv;   /* q, k and v are one tensor */
+    bool input_major; /* the blocks' matrices are stored [inputs, outputs] */
+} lk_model_config;
+
+/* The Llama-style switches, with a tied head and all sizes still 0. */
+lk_model_config lk_llama_config(void);
+
+/* Refuses sizes that do not fit together or are over the limits. */
+lk_status lk_model_config_check(const lk_model_config *config);
+
+#endif

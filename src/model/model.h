@@ -1,0 +1,84 @@
+/* The decoder: forward and backward over the device's operations. All calls are local.
+ *
+ * The model owns its activations and nothing else. It borrows weights and gradient space through
+ * lk_tensor_access, one module at a time, and keeps no pointer past the release. Its modules are
+ * the embedding, each layer's attention block and MLP block, and the final norm with the head. */
+#ifndef LK_MODEL_MODEL_H
+#define LK_MODEL_MODEL_H
+
+#include "base/arena.h"
+#include "device/device.h"
+#include "lockstep/tensor.h"
+#include "model/config.h"
+
+typedef struct lk_model lk_model;
+
+/* The tensors under their Hugging Face names and shapes, and their modules, in forward order.
+ * Matrices are in LK_DECAYED_GROUP and vectors in LK_UNDECAYED_GROUP. */
+enum { LK_DECAYED_GROUP, LK_UNDECAYED_GROUP, LK_MODEL_GROUPS };
+lk_status lk_model_table(const lk_model_config *config, lk_arena *arena, lk_tensor_table *table);
+
+/* A reader of the initial weights, which depend on the seed, name and index alone. */
+lk_status lk_model_initial_weights(const lk_model_config *config, uint64_t seed, lk_arena *arena,
+                                   lk_tensor_reader *reader);
+
+typedef enum lk_model_use {
+    LK_TRAIN,           /* keeps every activation that backward reads */
+    LK_TRAIN_RECOMPUTE, /* keeps each block's input, and runs the block again in backward */
+    LK_EVALUATE,
+    LK_GENERATE /* keeps keys and values */
+} lk_model_use;
+
+typedef struct lk_model_shape {
+    lk_model_use use;
+    int64_t rows;     /* the most tokens in one call */
+    int64_t sequence; /* the longest sequence */
+} lk_model_shape;
+
+/* These three are pure, for `lockstep plan`. The bytes are all that lk_model_create allocates;
+ * sizes that overflow are refused. */
+lk_status lk_model_activation_bytes(const lk_model_config *, const lk_model_shape *,
+                                    int64_t *bytes);
+lk_device_limits lk_model_device_limits(const lk_model_config *, const lk_model_shape *);
+double lk_model_flops_per_token(const lk_model_config *, const lk_model_shape *);
+
+/* Each returns false on failure; the model then stops, and the lender knows why.
+ *
+ * Forward acquires and releases each module's weights in order. The last module runs forward and
+ * backward under one acquisition. Backward then takes the other modules in reverse: weights (but
+ * not the embedding's) and gradient space, compute, mark ready, release. A tied embedding's
+ * gradient space is acquired for the head, acquired again for the embedding, and marked once. */
+typedef struct lk_tensor_access {
+    void *context;
+    bool (*acquire_weights)(void *context, int tensor, const float **weights);
+    bool (*release_weights)(void *context, int tensor);
+    /* The space holds garbage. It is NULL for a frozen tensor, which is not marked ready. */
+    bool (*acquire_gradient)(void *context, int tensor, float **gradient);
+    bool (*mark_gradient_ready)(void *context, int tensor);
+} lk_tensor_access;
+
+lk_status lk_model_create(const lk_model_config *config, const lk_model_shape *shape,
+                          lk_device *device, const lk_tensor_access *access, lk_model **model);
+void lk_model_destroy(lk_model *model); /* accepts NULL */
+
+/* One or more sequences end to end, in host memory. */
+typedef struct lk_micro_batch {
+    int64_t rows;
+    const int32_t *tokens;    /* [rows] */
+    const int32_t *positions; /* [rows]; 0 starts a sequence */
+    const int32_t *targets;   /* [rows], each a token or LK_NOT_COUNTED */
+} lk_micro_batch;
+
+/* Forward and backward. `loss` is the sum over counted tokens, and the gradients are those of
+ * scale * loss. */
+bool lk_model_train(lk_model *model, const lk_micro_batch *batch, float scale, double *loss);
+
+/* Forward only; a model made for training can do this too. */
+bool lk_model_evaluate(lk_model *model, const lk_micro_batch *batch, double *loss);
+
+/* Continues a sequence of which `past` tokens are cached, and gives the logits after its last
+ * token: [vocabulary], in host memory. */
+bool lk_model_predict(lk_model *model, const int32_t *tokens, int64_t count, int64_t past,
+                      float *logits);
+
+#endif

@@ -1,0 +1,106 @@
+#include "support/support.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "base/elementary.h"
+#include "base/exact_sum.h"
+#include "base/random.h"
+#include "base/tensor_table.h"
+
+static void elementary_functions_agree_with_the_c_library(void **state) {
+    (void)state;
+    for (uint64_t i = 0; i < 20000; i++) {
+        double x = (lk_random_uniform(1, i) - 0.5) * 1400;
+        assert_near(lk_exp(x) / exp(x), 1, 1e-14);
+        assert_near(lk_log(exp(x)), log(exp(x)), 1e-15 * (1 + fabs(x)));
+        assert_near(lk_sin(x * 1e4), sin(x * 1e4), 1e-14);
+        assert_near(lk_cos(x / 100), cos(x / 100), 1e-14);
+    }
+    assert_near(lk_integer_power(0.999, 12345) / pow(0.999, 12345), 1, 1e-11);
+}
+
+static void an_exact_sum_loses_nothing_in_any_order(void **state) {
+    (void)state;
+    lk_exact_sum sum = {0};
+    const float terms[] = {FLT_MAX, FLT_TRUE_MIN, -FLT_MAX, FLT_MIN};
+    for (int i = 0; i < 4; i++)
+        lk_exact_add(&sum, terms[i]);
+    assert_true(lk_exact_value(&sum) == (double)FLT_TRUE_MIN + FLT_MIN);
+
+    lk_exact_sum whole = {0};
+    lk_exact_sum thirds[3] = {0};
+    for (uint64_t i = 0; i < 1000; i++) {
+        lk_exact_add(&whole, lk_random_bell(2, i));
+        lk_exact_add(&thirds[i % 3], lk_random_bell(2, 999 - i));
+    }
+    lk_exact_merge(&thirds[2], &thirds[0]);
+    lk_exact_merge(&thirds[2], &thirds[1]);
+    assert_memory_equal(&whole, &thirds[2], sizeof whole);
+    lk_exact_add(&whole, INFINITY);
+    assert_true(isnan(lk_exact_value(&whole)));
+}
+
+static void random_numbers_have_the_stated_moments(void **state) {
+    (void)state;
+    assert_true(lk_random_bits(0, 0) == 0xe220a8397b1dcdafULL); /* SplitMix64's first output */
+    assert_true(lk_random_key(1, "ab") != lk_random_key(1, "ba"));
+    double sum = 0;
+    double squares = 0;
+    for (uint64_t i = 0; i < 100000; i++) {
+        double value = lk_random_bell(lk_random_key(7, "weight"), i);
+        sum += value;
+        squares += value * value;
+    }
+    assert_near(sum / 100000, 0, 0.01);
+    assert_near(squares / 100000, 1, 0.02);
+}
+
+static void files_round_trip_and_errors_name_the_path(void **state) {
+    (void)state;
+    lk_arena arena = {0};
+    lk_blob blob;
+    assert_ok(lk_make_folder("a/b c/é"));
+    assert_ok(lk_write_file("a/b c/é/file", "text", 4));
+    assert_ok(lk_read_file(&arena, "a/b c/é/file", 4, &blob));
+    assert_string_equal(blob.bytes, "text");
+    assert_fails(lk_read_file(&arena, "a/b c/é/file", 3, &blob), LK_BAD_INPUT, "limit of 3");
+    assert_fails(lk_read_file(&arena, "a", 9, &blob), LK_BAD_INPUT, "a: not a regular file");
+    assert_fails(lk_write_file("none/file", "", 0), LK_IO_FAILED, "none/file: No such file");
+    assert_ok(lk_remove_tree("a"));
+    assert_false(lk_is_folder("a"));
+    assert_string_equal(lk_path_parent("a/b/").text, "a");
+    assert_string_equal(lk_path_parent("/a").text, "/");
+    assert_string_equal(lk_path_parent("a").text, ".");
+    lk_arena_free(&arena);
+}
+
+static void a_bad_tensor_table_is_refused_by_name(void **state) {
+    (void)state;
+    lk_arena arena = {0};
+    lk_tensor_spec tensors[] = {{.name = "a", .dimensions = 1, .shape = {3}},
+                                {.name = "a", .dimensions = 2, .shape = {1LL << 40, 1LL << 40}}};
+    lk_tensor_table table = {.tensors = tensors, .tensor_count = 2};
+    lk_tensor_table copy;
+    assert_fails(lk_table_copy(&arena, &table, &copy), LK_BAD_INPUT, "over the limit");
+    tensors[1].dimensions = 0;
+    assert_fails(lk_table_copy(&arena, &table, &copy), LK_BAD_INPUT, "two tensors are named a");
+    tensors[1].name = "b";
+    assert_ok(lk_table_copy(&arena, &table, &copy));
+    assert_int_equal(lk_table_elements(&copy), 4);
+    table.modules = copy.modules;
+    table.module_count = 1;
+    assert_fails(lk_table_copy(&arena, &table, &copy), LK_BAD_INPUT, "no module lists tensor b");
+    lk_arena_free(&arena);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(elementary_functions_agree_with_the_c_library),
+        cmocka_unit_test(an_exact_sum_loses_nothing_in_any_order),
+        cmocka_unit_test(random_numbers_have_the_stated_moments),
+        scratch_test(files_round_trip_and_errors_name_the_path),
+        cmocka_unit_test(a_bad_tensor_table_is_refused_by_name),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
