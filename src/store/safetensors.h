@@ -8,6 +8,9 @@
 
 typedef struct lk_safetensors lk_safetensors;
 
+/* Room for about 100,000 tensors. Jansson limits the header's nesting to 2,048 levels. */
+enum { LK_MAX_SAFETENSORS_HEADER = 16 << 20 };
+
 typedef struct lk_stored_tensor {
     const char *name;
     const char *dtype; /* as the file spells it, such as "BF16" */
@@ -24,6 +27,9 @@ void lk_safetensors_close(lk_safetensors *file); /* accepts NULL */
 const lk_stored_tensor *lk_safetensors_list(const lk_safetensors *file, int *count);
 /* NULL if there is none. */
 const lk_stored_tensor *lk_safetensors_find(const lk_safetensors *file, const char *name);
+
+/* Whether it is F32, F16 or BF16. */
+bool lk_stored_as_float(const lk_stored_tensor *tensor);
 
 /* Elements [first, first + count) of an F32, F16 or BF16 tensor, as floats. */
 lk_status lk_safetensors_read(const lk_safetensors *file, const lk_stored_tensor *tensor,

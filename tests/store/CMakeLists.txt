@@ -1,0 +1,1 @@
+lockstep_test(safetensors test_safetensors.c)
