@@ -9,6 +9,8 @@
 #include "base/status.h"
 #include "device/operations.h"
 
+enum { LK_MAX_HEAD_SIZE = 4096 };
+
 /* Decides the names of tensors and of config.json's keys; never a computation. */
 typedef enum lk_family { LK_LLAMA, LK_QWEN2, LK_QWEN3, LK_GPT2 } lk_family;
 
@@ -37,7 +39,36 @@ typedef struct lk_model_config {
 /* The Llama-style switches, with a tied head and all sizes still 0. */
 lk_model_config lk_llama_config(void);
 
-/* Refuses sizes that do not fit together or are over the limits. */
+/* The switches that every model of a family has, with all sizes still 0. */
+lk_model_config lk_family_config(lk_family family);
+
+/* Refuses sizes that do not fit together or are over the limits, naming their flags. */
 lk_status lk_model_config_check(const lk_model_config *config);
+
+/* What messages call each size. */
+typedef struct lk_size_names {
+    const char *layers, *hidden, *heads, *kv_heads, *head_size, *ffn, *vocabulary, *max_positions;
+} lk_size_names;
+
+/* The same check for sizes that came from elsewhere, such as the keys of a config.json. */
+lk_status lk_model_config_check_as(const lk_model_config *config, const lk_size_names *names);
+
+/* Floats in a token's queries; in its keys, and again in its values; and in all three. */
+static inline int64_t lk_query_width(const lk_model_config *config) {
+    return config->heads * config->head_size;
+}
+
+static inline int64_t lk_key_width(const lk_model_config *config) {
+    return config->kv_heads * config->head_size;
+}
+
+static inline int64_t lk_qkv_width(const lk_model_config *config) {
+    return lk_query_width(config) + 2 * lk_key_width(config);
+}
+
+/* Floats that the MLP's activation function reads for a token. */
+static inline int64_t lk_expanded_width(const lk_model_config *config) {
+    return config->activation == LK_SWIGLU ? 2 * config->ffn : config->ffn;
+}
 
 #endif

@@ -23,7 +23,7 @@ lk_status lk_model_initial_weights(const lk_model_config *config, uint64_t seed,
                                    lk_tensor_reader *reader);
 
 typedef enum lk_model_use {
-    LK_TRAIN,           /* keeps every activation that backward reads */
+    LK_TRAIN,           /* keeps the activations that would cost a matrix product to repeat */
     LK_TRAIN_RECOMPUTE, /* keeps each block's input, and runs the block again in backward */
     LK_EVALUATE,
     LK_GENERATE /* keeps keys and values */
@@ -35,8 +35,9 @@ typedef struct lk_model_shape {
     int64_t sequence; /* the longest sequence */
 } lk_model_shape;
 
-/* These three are pure, for `lockstep plan`. The bytes are all that lk_model_create allocates;
- * sizes that overflow are refused. */
+/* These three are pure, for `lockstep plan`. The bytes are all that lk_model_create asks of the
+ * device; sizes that overflow are refused. The operations are those of the matrix products and of
+ * causal attention, with backward and recomputation if the use has them. */
 lk_status lk_model_activation_bytes(const lk_model_config *, const lk_model_shape *,
                                     int64_t *bytes);
 lk_device_limits lk_model_device_limits(const lk_model_config *, const lk_model_shape *);
@@ -61,6 +62,10 @@ lk_status lk_model_create(const lk_model_config *config, const lk_model_shape *s
                           lk_device *device, const lk_tensor_access *access, lk_model **model);
 void lk_model_destroy(lk_model *model); /* accepts NULL */
 
+/* Optional, with lk_model_table's table after some tensors were frozen. Backward then computes
+ * nothing below the first module that trains, though it still acquires and releases there. */
+void lk_model_skip_frozen(lk_model *model, const lk_tensor_table *table);
+
 /* One or more sequences end to end, in host memory. */
 typedef struct lk_micro_batch {
     int64_t rows;
@@ -77,7 +82,8 @@ bool lk_model_train(lk_model *model, const lk_micro_batch *batch, float scale, d
 bool lk_model_evaluate(lk_model *model, const lk_micro_batch *batch, double *loss);
 
 /* Continues a sequence of which `past` tokens are cached, and gives the logits after its last
- * token: [vocabulary], in host memory. */
+ * token: [vocabulary], in host memory. `count` is 1 to the shape's rows, and `past + count` at most
+ * its sequence. A prompt is quickest in one call. */
 bool lk_model_predict(lk_model *model, const int32_t *tokens, int64_t count, int64_t past,
                       float *logits);
 

@@ -1,0 +1,58 @@
+/* The one declaration of each parameter. Its place in the tensor table, saved name, weight decay
+ * and initial value all follow from it, and the model's code knows it by its role alone. */
+#ifndef LK_MODEL_PARAMETERS_H
+#define LK_MODEL_PARAMETERS_H
+
+#include "model/config.h"
+
+typedef enum lk_module_kind {
+    LK_EMBEDDING_MODULE,
+    LK_ATTENTION_MODULE,
+    LK_MLP_MODULE,
+    LK_HEAD_MODULE
+} lk_module_kind;
+
+/* What a tensor does in its module. A block normalizes its input, projects it in up to three
+ * parts (q, k, v; or gate, up), transforms the result, and projects that back. */
+typedef enum lk_role {
+    LK_TOKEN_TABLE,
+    LK_POSITION_TABLE,
+    LK_NORM_GAIN,
+    LK_NORM_BIAS,
+    LK_INPUT_WEIGHT,                                       /* + part */
+    LK_INPUT_BIAS = LK_INPUT_WEIGHT + LK_MAX_LINEAR_PARTS, /* + part */
+    LK_QUERY_GAIN = LK_INPUT_BIAS + LK_MAX_LINEAR_PARTS,
+    LK_KEY_GAIN,
+    LK_OUTPUT_WEIGHT,
+    LK_OUTPUT_BIAS,
+    LK_ROLES
+} lk_role;
+
+typedef struct lk_parameter {
+    lk_role role;
+    int tensor; /* its index in the table */
+    bool tied;  /* an earlier module declares it; only `role` and `tensor` are set */
+    char name[80];
+    int dimensions;
+    int64_t shape[2];
+    float mean, deviation; /* of the initial values */
+} lk_parameter;
+
+typedef struct lk_declaration {
+    int count;
+    lk_parameter parameters[LK_ROLES];
+} lk_declaration;
+
+int lk_module_count(const lk_model_config *config);
+lk_module_kind lk_kind_of_module(const lk_model_config *config, int module);
+
+/* Call for each module in order. `tensor_count` starts at 0 and numbers the tensors. */
+lk_declaration lk_declare_module(const lk_model_config *config, int module, int *tensor_count);
+
+int64_t lk_parameter_count(const lk_model_config *config);
+
+/* The outputs of each part of a block's input projection. Returns the number of parts. */
+int lk_input_parts(const lk_model_config *config, lk_module_kind kind,
+                   int64_t outputs[LK_MAX_LINEAR_PARTS]);
+
+#endif
