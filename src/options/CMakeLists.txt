@@ -1,0 +1,2 @@
+target_sources(lockstep_trainer PRIVATE
+  complete.c flags.c help.c names.c options.c paths.c table.c values.c yaml_read.c yaml_write.c)

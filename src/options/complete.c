@@ -1,0 +1,150 @@
+/* What can be judged only once the flags and the file are both read. */
+#include "options/table.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "options/help.h"
+
+typedef struct sources {
+    lk_options *options;
+    bool by_flag[LK_MAX_OPTIONS];
+} sources;
+
+static lk_status read_config_file(lk_options *options) {
+    const char *path = options->config_file;
+    lk_arena arena = {0};
+    lk_blob file;
+    lk_status status = lk_read_file(&arena, path, LK_MAX_YAML_BYTES, &file);
+    if (!status.code) status = lk_options_read_yaml(options, file, lk_path_parent(path).text);
+    lk_arena_free(&arena);
+    if (status.code != LK_BAD_INPUT || lk_has_yaml_extension(path)) return status;
+    return lk_fail(
+        LK_BAD_INPUT,
+        "a file without a flag is read as YAML options (data goes after --data-path): %s",
+        status.message);
+}
+
+/* Two options that cannot both hold. If a flag gave `winner` and only the file gave `loser`, the
+ * file's choice is dropped. */
+static lk_status prefer(sources *from, const void *winner, const void *loser, const char *reason) {
+    const lk_option *kept = lk_option_of(from->options, winner);
+    const lk_option *dropped = lk_option_of(from->options, loser);
+    if (from->by_flag[kept - lk_option_table] && !from->by_flag[dropped - lk_option_table])
+        return lk_option_reset(from->options, dropped);
+    return lk_fail(LK_BAD_INPUT, "%s contradicts %s: %s", dropped->flag, kept->flag, reason);
+}
+
+/* The same, where a flag for either one wins. */
+static lk_status choose(sources *from, const void *one, const void *other, const char *reason) {
+    if (from->by_flag[lk_option_of(from->options, one) - lk_option_table])
+        return prefer(from, one, other, reason);
+    return prefer(from, other, one, reason);
+}
+
+static lk_status settle_model(sources *from) {
+    lk_options *options = from->options;
+    if (!options->init_from) return lk_ok();
+    const char *reason = "that model has its own shape; leave one of them out";
+    const int64_t *sizes[] = {&options->num_layers,          &options->hidden_size,
+                              &options->num_attention_heads, &options->num_query_groups,
+                              &options->ffn_hidden_size,     &options->vocab_size};
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
+        if (*sizes[i]) LK_TRY(prefer(from, &options->init_from, sizes[i], reason));
+    if (!options->untie_embeddings_and_output_weights) return lk_ok();
+    return prefer(from, &options->init_from, &options->untie_embeddings_and_output_weights, reason);
+}
+
+/* A run's config.yaml lists the settings of both optimizers, so only a changed one objects. */
+static lk_status settle_unused(sources *from, const double *setting) {
+    if (*setting == strtod(lk_option_of(from->options, setting)->fixed, NULL)) return lk_ok();
+    return prefer(from, &from->options->optimizer, setting,
+                  from->options->optimizer == LK_OPTION_SGD
+                      ? "SGD has no such setting; leave it out or use --optimizer adamw"
+                      : "AdamW has no such setting; leave it out or use --optimizer sgd");
+}
+
+static lk_status settle_recipe(sources *from) {
+    lk_options *options = from->options;
+    LK_TRY(settle_model(from));
+    if (options->epochs > 0 && lk_option_given(options, &options->train_iters))
+        LK_TRY(choose(from, &options->epochs, &options->train_iters,
+                      "both set the length of the run; give one"));
+    if (options->valid_fraction > 0 && options->valid_data_path.count)
+        LK_TRY(choose(from, &options->valid_fraction, &options->valid_data_path,
+                      "both choose the validation data; give one"));
+    if (options->optimizer != LK_OPTION_SGD) return settle_unused(from, &options->sgd_momentum);
+    LK_TRY(settle_unused(from, &options->adam_beta1));
+    LK_TRY(settle_unused(from, &options->adam_beta2));
+    return settle_unused(from, &options->adam_eps);
+}
+
+static lk_status settle_stage(sources *from) {
+    lk_options *options = from->options;
+    int64_t *stage = &options->zero_stage;
+    bool *sharded = &options->use_distributed_optimizer;
+    bool once_a_step = options->grad_sync == LK_OPTION_SYNC_STEP;
+    if (lk_option_given(options, stage) && lk_option_given(options, sharded) &&
+        *sharded != (*stage > 0))
+        LK_TRY(choose(from, stage, sharded,
+                      "the distributed optimizer is on at stages 1 to 3 and off at 0; give one"));
+    if (lk_option_given(options, stage) && *stage > 1 && once_a_step)
+        LK_TRY(prefer(from, &options->grad_sync, stage,
+                      "one exchange a step needs the whole gradient on each rank; use stage 0 "
+                      "or 1, or --grad-sync micro-batch"));
+    if (!lk_option_given(options, stage)) {
+        if (once_a_step) *stage = 1;
+        if (lk_option_given(options, sharded) && !*sharded) *stage = 0;
+    }
+    *sharded = *stage > 0;
+    lk_option_mark_given(options, stage);
+    lk_option_mark_given(options, sharded);
+    return lk_ok();
+}
+
+static lk_status check_multiple(const lk_options *options, const int64_t *whole,
+                                const int64_t *part) {
+    if (!*whole || !*part || *whole % *part == 0) return lk_ok();
+    return lk_fail(LK_BAD_INPUT, "%s %" PRId64 " must be a multiple of %s %" PRId64,
+                   lk_option_of(options, whole)->flag, *whole, lk_option_of(options, part)->flag,
+                   *part);
+}
+
+static lk_status check_sizes(const lk_options *options) {
+    LK_TRY(check_multiple(options, &options->hidden_size, &options->num_attention_heads));
+    LK_TRY(check_multiple(options, &options->num_attention_heads, &options->num_query_groups));
+    LK_TRY(check_multiple(options, &options->global_batch_size, &options->micro_batch_size));
+    if (lk_option_given(options, &options->lr) && options->min_lr > options->lr)
+        return lk_fail(LK_BAD_INPUT, "--min-lr %g is above --lr %g, from which the rate decays",
+                       options->min_lr, options->lr);
+    if (options->world_size && options->world_size < options->hosts.count)
+        return lk_fail(LK_BAD_INPUT,
+                       "--world-size %" PRId64 " leaves some of the %d --hosts without a rank",
+                       options->world_size, options->hosts.count);
+    return lk_ok();
+}
+
+static lk_status check_required(const lk_options *options) {
+    for (int i = 0; i < lk_option_count; i++) {
+        const lk_option *option = &lk_option_table[i];
+        if (!(option->required >> options->command & 1)) continue;
+        if (option->type < LK_TYPE_TEXT ? options->given[i]
+                                        : lk_option_texts(options, option).count)
+            continue;
+        return lk_fail(LK_BAD_INPUT, "'lockstep %s' needs %s %s (%s)",
+                       lk_command_name(options->command), option->flag, option->placeholder,
+                       option->help);
+    }
+    return lk_ok();
+}
+
+lk_status lk_options_complete(lk_options *options) {
+    sources from = {.options = options};
+    memcpy(from.by_flag, options->given, sizeof from.by_flag);
+    if (options->config_file) LK_TRY(read_config_file(options));
+    LK_TRY(settle_recipe(&from));
+    LK_TRY(settle_stage(&from));
+    LK_TRY(check_sizes(options));
+    return check_required(options);
+}

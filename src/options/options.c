@@ -1,0 +1,85 @@
+#include "options/table.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <string.h>
+
+lk_status lk_option_reset(lk_options *options, const lk_option *option) {
+    static const size_t sizes[] = {
+        [LK_TYPE_SWITCH] = sizeof(bool),   [LK_TYPE_INTEGER] = sizeof(int64_t),
+        [LK_TYPE_NUMBER] = sizeof(double), [LK_TYPE_WORD] = sizeof(int),
+        [LK_TYPE_TEXT] = sizeof(char *),   [LK_TYPE_LIST] = sizeof(lk_text_list)};
+    memset(lk_option_field(options, option), 0, sizes[option->type]);
+    options->given[option - lk_option_table] = false;
+    return option->fixed ? lk_option_parse(options, option, option->fixed) : lk_ok();
+}
+
+lk_status lk_options_set_defaults(lk_command command, lk_options *options) {
+    *options = (lk_options){.command = command};
+    for (int i = 0; i < lk_option_count; i++)
+        LK_TRY(lk_option_reset(options, &lk_option_table[i]));
+    return lk_ok();
+}
+
+void lk_options_free(lk_options *options) {
+    lk_arena_free(&options->arena);
+}
+
+const lk_option *lk_option_of(const lk_options *options, const void *field) {
+    int i = 0;
+    while (i < lk_option_count - 1 && lk_option_value(options, &lk_option_table[i]) != field)
+        i++;
+    assert(lk_option_value(options, &lk_option_table[i]) == field);
+    return &lk_option_table[i];
+}
+
+bool lk_option_given(const lk_options *options, const void *field) {
+    return options->given[lk_option_of(options, field) - lk_option_table];
+}
+
+void lk_option_mark_given(lk_options *options, const void *field) {
+    options->given[lk_option_of(options, field) - lk_option_table] = true;
+}
+
+static bool same_texts(const lk_option *option, lk_text_list first, lk_text_list second) {
+    if (first.count != second.count) return false;
+    for (int i = 0; i < first.count; i++)
+        if (strcmp(first.items[i], second.items[i]) != 0 &&
+            strcmp(lk_option_absolute_path(option, first.items[i]).text,
+                   lk_option_absolute_path(option, second.items[i]).text) != 0)
+            return false;
+    return true;
+}
+
+static bool same_value(const lk_option *option, const lk_options *first, const lk_options *second) {
+    if (option->type >= LK_TYPE_TEXT)
+        return same_texts(option, lk_option_texts(first, option), lk_option_texts(second, option));
+    return strcmp(lk_option_format(first, option).text, lk_option_format(second, option).text) == 0;
+}
+
+static void describe(const lk_options *options, const lk_option *option, char *text, size_t room) {
+    if (option->type < LK_TYPE_TEXT) {
+        snprintf(text, room, "%s", lk_option_format(options, option).text);
+        return;
+    }
+    lk_text_list list = lk_option_texts(options, option);
+    snprintf(text, room, "none");
+    size_t used = 0;
+    for (int i = 0; i < list.count && used < room; i++)
+        used += (size_t)snprintf(text + used, room - used, "%s%s", i ? " " : "", list.items[i]);
+}
+
+lk_option_difference lk_options_compare(const lk_options *first, const lk_options *second,
+                                        bool recipe_only) {
+    lk_option_difference difference = {0};
+    for (int i = 0; i < lk_option_count && !difference.flag; i++) {
+        const lk_option *option = &lk_option_table[i];
+        if (recipe_only && (!lk_option_in_recipe(option) || lk_option_is_path(option))) continue;
+        if (!lk_option_applies(option, first->command) || same_value(option, first, second))
+            continue;
+        difference.flag = option->flag;
+        describe(first, option, difference.first, sizeof difference.first);
+        describe(second, option, difference.second, sizeof difference.second);
+    }
+    return difference;
+}
