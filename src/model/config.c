@@ -8,6 +8,7 @@
 lk_model_config lk_family_config(lk_family family) {
     if (family == LK_GPT2)
         return (lk_model_config){.family = family,
+                                 .padding_token = -1,
                                  .tied_head = true,
                                  .norm = LK_NORM_LAYER,
                                  .norm_epsilon = 1e-5,
@@ -19,6 +20,7 @@ lk_model_config lk_family_config(lk_family family) {
                                  .fused_qkv = true,
                                  .input_major = true};
     return (lk_model_config){.family = family,
+                             .padding_token = -1,
                              .tied_head = true,
                              .norm = LK_NORM_RMS,
                              .norm_epsilon = 1e-5,
@@ -98,6 +100,9 @@ lk_status lk_model_config_check_as(const lk_model_config *config, const lk_size_
     if (!is_positive(config->norm_epsilon))
         return lk_fail(LK_BAD_INPUT, "the norm's epsilon is %g; it must be from 1e-30 to 1e30",
                        config->norm_epsilon);
+    if (config->padding_token < -1 || config->padding_token >= config->vocabulary)
+        return lk_fail(LK_BAD_INPUT, "pad_token_id is outside the vocabulary of %" PRId64,
+                       config->vocabulary);
     if (!config->learned_positions) LK_TRY(check_rope(&config->rope));
     if (!family_names_every_tensor(config))
         return lk_fail(LK_MISUSE,

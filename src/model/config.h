@@ -24,6 +24,7 @@ typedef struct lk_rope_config {
 typedef struct lk_model_config {
     lk_family family;
     int64_t layers, hidden, heads, kv_heads, head_size, ffn, vocabulary, max_positions;
+    int64_t padding_token; /* its embedding gets no gradient from lookups; -1 for none */
     bool tied_head;
     lk_norm_kind norm;
     double norm_epsilon;

@@ -14,23 +14,31 @@ void lk_embedding_forward(const lk_pass *pass, const lk_module *module) {
     device->ops->embed(device, &positions, module->weights[LK_POSITION_TABLE], true, output);
 }
 
+/* dtable: [vocabulary, hidden]. A tied one already holds the head's part. */
+static void token_lookup_backward(const lk_pass *pass, float *dtable) {
+    const lk_model_config *config = pass->config;
+    lk_device *device = pass->device;
+    if (!config->tied_head) device->ops->zero(device, dtable, config->vocabulary * config->hidden);
+    /* The padding token's row is set aside and put back, which matches PyTorch's padding_idx. */
+    float *dpadding =
+        config->padding_token < 0 ? NULL : dtable + config->padding_token * config->hidden;
+    if (dpadding) device->ops->copy(device, pass->shared->dnormed, dpadding, config->hidden);
+    lk_embed_args tokens = {pass->rows, config->hidden, pass->shared->tokens};
+    device->ops->embed_backward(device, &tokens, pass->shared->dstream, dtable);
+    if (dpadding) device->ops->copy(device, dpadding, pass->shared->dnormed, config->hidden);
+}
+
 void lk_embedding_backward(const lk_pass *pass, const lk_module *module) {
     const lk_model_config *config = pass->config;
     lk_device *device = pass->device;
     float *dpositions = module->gradients[LK_POSITION_TABLE]; /* [max_positions, hidden] */
-    float *dtokens = module->gradients[LK_TOKEN_TABLE];       /* [vocabulary, hidden] */
     if (dpositions) {
         lk_embed_args positions = {pass->rows, config->hidden, pass->positions};
         device->ops->zero(device, dpositions, config->max_positions * config->hidden);
         device->ops->embed_backward(device, &positions, pass->shared->dstream, dpositions);
     }
-    if (dtokens) {
-        lk_embed_args tokens = {pass->rows, config->hidden, pass->shared->tokens};
-        /* A tied table already holds the head's part. */
-        if (!config->tied_head)
-            device->ops->zero(device, dtokens, config->vocabulary * config->hidden);
-        device->ops->embed_backward(device, &tokens, pass->shared->dstream, dtokens);
-    }
+    float *dtokens = module->gradients[LK_TOKEN_TABLE];
+    if (dtokens) token_lookup_backward(pass, dtokens);
 }
 
 /* The arguments of each operation, which forward and backward share */

@@ -1,0 +1,27 @@
+/* Small models of awkward sizes: every family, tied and untied. */
+#ifndef LK_TESTS_MODEL_VARIANTS_H
+#define LK_TESTS_MODEL_VARIANTS_H
+
+#include "model/config.h"
+
+enum { VARIANTS = 8, VOCABULARY = 23 };
+
+static inline lk_model_config variant(int index) {
+    lk_model_config config = lk_family_config((lk_family)(index / 2));
+    config.tied_head = index % 2 == 0;
+    config.layers = 2;
+    config.hidden = 24;
+    config.heads = 4;
+    config.kv_heads = config.family == LK_GPT2 ? 4 : 2;
+    config.head_size = config.family == LK_QWEN3 ? 10 : 6;
+    config.ffn = config.tied_head ? 19 : 53;
+    config.vocabulary = VOCABULARY;
+    config.max_positions = 16;
+    if (config.family == LK_LLAMA && !config.tied_head) {
+        config.rope = (lk_rope_config){100, 8, 1, 4, 64};
+        config.qkv_bias = config.attention_output_bias = config.mlp_bias = true;
+    }
+    return config;
+}
+
+#endif
