@@ -40,13 +40,18 @@ uint64_t lk_dataset_fingerprint(const lk_dataset *dataset);
 
 typedef struct lk_sample {
     int32_t length;        /* 2 to S + 1 tokens; each but the last is an input */
-    int32_t first_counted; /* tokens from here on are predicted in the loss; at least 1 */
+    int32_t first_counted; /* tokens from here on are predicted in the loss; at least 1, and
+                            * `length` if truncation left none of the completion */
 } lk_sample;
 
 /* `tokens` has room for S + 1. Allocates nothing. A token file too large to check whole at the
  * start is checked here, so this can refuse an id. */
 lk_status lk_dataset_read(const lk_dataset *dataset, int64_t index, lk_sample *sample,
                           int32_t *tokens);
+
+/* Writes the tokens that lk_dataset_open would read from text, as a .npy file that appears whole
+ * or not at all. It needs no sequence length or vocabulary. */
+lk_status lk_tokenize_to_npy(const lk_dataset_config *config, const char *output, int64_t *count);
 
 /* Which of `samples` is read at `position`, counted from the start of training. Each epoch has
  * its own permutation, computed in constant time and memory. */

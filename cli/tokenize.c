@@ -1,0 +1,28 @@
+#include <inttypes.h>
+
+#include "commands.h"
+#include "data/dataset.h"
+
+lk_status command_tokenize(lk_options *options) {
+    lk_tokenizer *tokenizer;
+    LK_TRY(lk_tokenizer_open(options->tokenizer ? options->tokenizer : "bytes", &tokenizer));
+    lk_dataset_config config = {
+        .paths = options->input.items,
+        .path_count = options->input.count,
+        .tokenizer = tokenizer,
+        .encoding = options->encoding,
+        .keep_line_endings = options->keep_line_endings,
+        .threads = options->threads > 0 ? (int)options->threads : usable_cores(),
+        .reporter = terminal_reporter(),
+    };
+    int64_t count = 0;
+    lk_status status = lk_tokenize_to_npy(&config, options->output, &count);
+    if (!status.code)
+        lk_note(config.reporter,
+                "wrote %" PRId64
+                " tokens to %s; train on it with --tokenizer %s or --vocab-size %d",
+                count, options->output, options->tokenizer ? options->tokenizer : "bytes",
+                lk_tokenizer_vocabulary(tokenizer));
+    lk_tokenizer_close(tokenizer);
+    return status;
+}

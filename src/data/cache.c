@@ -1,0 +1,207 @@
+#include "data/cache.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <utf8proc.h>
+#include <xxhash.h>
+
+#include "base/integers.h"
+#include "data/splitter.h"
+
+/* Raise it whenever the same text could give other tokens, or an entry's layout changes. */
+enum { FORMAT_VERSION = 1 };
+enum { BLOCK_BYTES = 1 << 20, DAY = 24 * 60 * 60, KEEP_UNUSED = 30 * DAY, KEEP_PARTIAL = DAY };
+
+/* An entry is this header, the tokens, and the pairs at the next multiple of 8 bytes. */
+typedef struct header {
+    uint64_t checksum; /* of all that follows it */
+    XXH128_hash_t key;
+    int64_t token_count, width, pair_count, dropped_bytes;
+} header;
+
+typedef struct lookup {
+    const lk_dataset_config *config;
+    const lk_inputs *inputs;
+    XXH3_state_t *hash;
+    char *block; /* [BLOCK_BYTES] */
+    XXH128_hash_t key;
+} lookup;
+
+static int64_t pairs_offset(const header *head) {
+    return lk_round_up((int64_t)sizeof *head + head->token_count * head->width, 8);
+}
+
+static lk_status hash_range(lookup *job, int file, const char *path, int64_t start, int64_t end,
+                            int64_t done, int64_t total) {
+    for (int64_t at = start; at < end; at += BLOCK_BYTES) {
+        int64_t size = lk_min(BLOCK_BYTES, end - at);
+        lk_progress(job->config->reporter, "checking data", done + at, total);
+        LK_TRY(lk_read_at(file, path, at, job->block, size));
+        XXH3_128bits_update(job->hash, job->block, (size_t)size);
+    }
+    return lk_ok();
+}
+
+static lk_status compute_key(lookup *job) {
+    const lk_dataset_config *config = job->config;
+    char unicode[64] = "";
+    pcre2_config(PCRE2_CONFIG_UNICODE_VERSION, unicode);
+    lk_path settings =
+        lk_path_format("%d %" PRIx64 " %d %d %s %s %s", FORMAT_VERSION,
+                       lk_tokenizer_fingerprint(config->tokenizer), config->keep_line_endings,
+                       job->inputs->one_file, unicode, utf8proc_version(),
+                       config->encoding ? config->encoding : "(default)");
+    XXH3_128bits_reset(job->hash);
+    XXH3_128bits_update(job->hash, settings.text, strlen(settings.text) + 1);
+    int64_t done = 0;
+    for (int i = 0; i < job->inputs->count; i++) {
+        const lk_input *input = &job->inputs->files[i];
+        XXH3_128bits_update(job->hash, (int64_t[]){input->format, input->size}, 16);
+        int file = open(input->path, O_RDONLY | O_CLOEXEC);
+        if (file < 0) return lk_fail_errno(LK_BAD_INPUT, "%s", input->path);
+        lk_status status =
+            hash_range(job, file, input->path, 0, input->size, done, job->inputs->bytes);
+        close(file);
+        LK_TRY(status);
+        done += input->size;
+    }
+    job->key = XXH3_128bits_digest(job->hash);
+    return lk_ok();
+}
+
+static lk_status compute_checksum(lookup *job, int file, const char *path, int64_t size,
+                                  uint64_t *checksum) {
+    XXH3_128bits_reset(job->hash);
+    LK_TRY(hash_range(job, file, path, sizeof *checksum, size, 0, size));
+    *checksum = XXH3_128bits_digest(job->hash).low64;
+    return lk_ok();
+}
+
+static bool is_intact(lookup *job, int file) {
+    struct stat info;
+    header head;
+    uint64_t checksum = 0;
+    return fstat(file, &info) == 0 && !lk_read_at(file, "", 0, &head, sizeof head).code &&
+           XXH128_isEqual(head.key, job->key) &&
+           !compute_checksum(job, file, "", info.st_size, &checksum).code &&
+           checksum == head.checksum;
+}
+
+static lk_status map_entry(const lookup *job, int file, lk_cached *cached) {
+    lk_blob *mapped = &cached->tokens.mapped;
+    LK_TRY(lk_map_file(file, job->inputs->name, mapped));
+    const header *head = (const header *)mapped->bytes;
+    cached->tokens.layout = (lk_token_layout){
+        .offset = sizeof *head, .count = head->token_count, .width = (int)head->width};
+    cached->pair_count = head->pair_count;
+    if (head->pair_count) cached->pairs = (const lk_pair *)(mapped->bytes + pairs_offset(head));
+    lk_corpus_note_dropped(job->config->reporter, job->inputs->name, head->dropped_bytes);
+    return lk_ok();
+}
+
+static lk_status write_entry(lookup *job, int file, const char *path) {
+    lk_corpus corpus;
+    lk_status status =
+        lk_corpus_write(job->config, job->inputs, file, path, sizeof(header), &corpus);
+    header head = {0,
+                   job->key,
+                   corpus.layout.count,
+                   corpus.layout.width,
+                   corpus.pairs.size / (int64_t)sizeof(lk_pair),
+                   corpus.dropped_bytes};
+    if (!status.code)
+        status =
+            lk_write_at(file, path, pairs_offset(&head), corpus.pairs.items, corpus.pairs.size);
+    lk_buffer_free(&corpus.pairs);
+    LK_TRY(status);
+    LK_TRY(lk_write_at(file, path, 0, &head, sizeof head));
+    LK_TRY(compute_checksum(job, file, path, lseek(file, 0, SEEK_END), &head.checksum));
+    return lk_write_at(file, path, 0, &head, sizeof head);
+}
+
+/* Removing an entry does not disturb a job that has it mapped. */
+static void remove_old_entries(const char *folder) {
+    DIR *listing = opendir(folder);
+    if (!listing) return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        bool partial = !fnmatch("*.tokens.partial-??????", entry->d_name, 0);
+        struct stat info;
+        if ((partial || !fnmatch("*.tokens", entry->d_name, 0)) &&
+            fstatat(dirfd(listing), entry->d_name, &info, 0) == 0 &&
+            time(NULL) - info.st_mtime > (partial ? KEEP_PARTIAL : KEEP_UNUSED))
+            unlinkat(dirfd(listing), entry->d_name, 0);
+    }
+    closedir(listing);
+}
+
+/* Two jobs may both do this: each writes its own file, and they are equal. The entry is not
+ * flushed, since one that a crash damages fails its checksum. */
+static lk_status build_entry(lookup *job, const char *path, lk_cached *cached) {
+    lk_path folder = lk_path_parent(path), partial = lk_path_format("%s.partial-XXXXXX", path);
+    LK_TRY(lk_make_folder(folder.text));
+    remove_old_entries(folder.text);
+    int file = mkostemp(partial.text, O_CLOEXEC);
+    if (file < 0) return lk_fail_errno(LK_IO_FAILED, "cannot write in %s", folder.text);
+    lk_status status = write_entry(job, file, partial.text);
+    if (status.code || rename(partial.text, path) != 0) unlink(partial.text);
+    if (!status.code) status = map_entry(job, file, cached);
+    close(file);
+    return status;
+}
+
+static lk_status build_temporary(lookup *job, lk_cached *cached) {
+    const char *folder = getenv("TMPDIR");
+    lk_path path = lk_path_join(folder && *folder ? folder : "/tmp", "lockstep-XXXXXX");
+    int file = mkostemp(path.text, O_CLOEXEC);
+    if (file >= 0)
+        unlink(path.text);
+    else
+        file = memfd_create("lockstep-tokens", MFD_CLOEXEC);
+    if (file < 0) return lk_fail_errno(LK_IO_FAILED, "cannot write %s", path.text);
+    lk_status status = write_entry(job, file, path.text);
+    if (!status.code) status = map_entry(job, file, cached);
+    close(file);
+    return status;
+}
+
+static lk_status open_entry(lookup *job, lk_cached *cached) {
+    const char *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    bool has_base = base && *base;
+    if (!has_base && !(home && *home)) return lk_fail(LK_IO_FAILED, "HOME is not set");
+    lk_path path =
+        lk_path_format("%s%s/lockstep/%016" PRIx64 "%016" PRIx64 ".tokens", has_base ? base : home,
+                       has_base ? "" : "/.cache", job->key.high64, job->key.low64);
+    int file = open(path.text, O_RDONLY | O_CLOEXEC);
+    if (file < 0) return build_entry(job, path.text, cached);
+    bool intact = is_intact(job, file);
+    futimens(file, NULL); /* marks it as used */
+    lk_status status = intact ? map_entry(job, file, cached) : lk_ok();
+    close(file);
+    if (intact) return status;
+    lk_note(job->config->reporter, "%s is damaged; tokenizing again", path.text);
+    return build_entry(job, path.text, cached);
+}
+
+lk_status lk_cache_open(const lk_dataset_config *config, const lk_inputs *inputs,
+                        lk_cached *cached) {
+    *cached = (lk_cached){0};
+    lookup job = {config, inputs, XXH3_createState(), malloc(BLOCK_BYTES), {0, 0}};
+    lk_status status = job.hash && job.block ? compute_key(&job) : lk_out_of_memory();
+    if (!status.code) status = open_entry(&job, cached);
+    if (status.code == LK_IO_FAILED) {
+        lk_note(config->reporter, "tokens are not cached (%s); set XDG_CACHE_HOME to keep them",
+                status.message);
+        status = build_temporary(&job, cached);
+    }
+    XXH3_freeState(job.hash);
+    free(job.block);
+    return status;
+}

@@ -1,0 +1,237 @@
+#include "data/corpus.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/integers.h"
+#include "data/chunk.h"
+#include "data/text_reader.h"
+
+enum {
+    CHUNK_BYTES = 60 << 10, /* a little under what the reader gives at a time */
+    BATCH_BYTES_PER_THREAD = 2 << 20,
+    BATCH_CHUNKS = 4096,
+    MAX_THREADS = 64
+};
+
+typedef struct worker {
+    struct pipeline *pipeline;
+    lk_encoder *encoder;
+    pthread_t thread;
+} worker;
+
+/* The calling thread reads a batch of chunks, the workers encode it, and the caller writes it. */
+typedef struct pipeline {
+    const lk_dataset_config *config;
+    const lk_inputs *inputs;
+    int file;
+    const char *path;
+    lk_corpus *corpus;
+
+    worker workers[MAX_THREADS];
+    int threads;
+    lk_buffer batch; /* of lk_chunk */
+    int count;
+    int64_t batch_bytes, bytes_read;
+    atomic_int next;
+
+    const lk_input *document_input; /* where the first document is */
+    int64_t document_line;
+} pipeline;
+
+static void report(const pipeline *pipe) {
+    lk_progress(pipe->config->reporter, "tokenizing", pipe->bytes_read, pipe->inputs->bytes);
+}
+
+static void *work(void *argument) {
+    worker *self = argument;
+    pipeline *pipe = self->pipeline;
+    for (int i; (i = atomic_fetch_add(&pipe->next, 1)) < pipe->count;)
+        lk_chunk_encode((lk_chunk *)pipe->batch.items + i, pipe->config->tokenizer, self->encoder);
+    return NULL;
+}
+
+static void join_reporting(const pipeline *pipe, pthread_t thread) {
+    struct timespec deadline;
+    do {
+        report(pipe);
+        clock_gettime(CLOCK_REALTIME, &deadline);
+        deadline.tv_nsec += 100000000;
+        deadline.tv_sec += deadline.tv_nsec / 1000000000;
+        deadline.tv_nsec %= 1000000000;
+    } while (pthread_timedjoin_np(thread, NULL, &deadline) == ETIMEDOUT);
+}
+
+static void encode_batch(pipeline *pipe) {
+    atomic_store(&pipe->next, 0);
+    int wanted = pipe->batch_bytes < CHUNK_BYTES ? 0 : (int)lk_min(pipe->threads, pipe->count);
+    int started = 0;
+    while (started < wanted &&
+           !pthread_create(&pipe->workers[started].thread, NULL, work, &pipe->workers[started]))
+        started++;
+    if (started == 0) work(&pipe->workers[0]);
+    for (int i = 0; i < started; i++)
+        join_reporting(pipe, pipe->workers[i].thread);
+}
+
+static lk_status take_pairs(pipeline *pipe, const lk_chunk *chunk) {
+    lk_buffer *all = &pipe->corpus->pairs;
+    lk_pair *pairs = chunk->pairs.items;
+    for (int64_t i = 0; i < chunk->pairs.size / (int64_t)sizeof *pairs; i++) {
+        pairs[i].start += pipe->corpus->layout.count;
+        pairs[i].input = (int32_t)(chunk->input - pipe->inputs->files);
+    }
+    if (!lk_buffer_append(all, pairs, chunk->pairs.size)) return lk_out_of_memory();
+    if (chunk->document_line && !pipe->document_input) {
+        pipe->document_input = chunk->input;
+        pipe->document_line = chunk->document_line;
+    }
+    if (!pipe->document_input || all->size == 0) return lk_ok();
+    const lk_pair *first = all->items;
+    return lk_fail(LK_BAD_INPUT,
+                   "%s: line %" PRId64 " is plain text, but %s: line %" PRId64
+                   " is a prompt and a completion; train on one kind at a time",
+                   pipe->document_input->path, pipe->document_line,
+                   pipe->inputs->files[first->input].path, first->line);
+}
+
+static lk_status write_chunk(pipeline *pipe, lk_chunk *chunk) {
+    LK_TRY(chunk->status);
+    LK_TRY(take_pairs(pipe, chunk));
+    lk_token_layout *layout = &pipe->corpus->layout;
+    int64_t count = chunk->ids.size / 4, width = layout->width;
+    const int32_t *ids = chunk->ids.items;
+    unsigned char *packed = chunk->ids.items; /* in place, and little-endian */
+    for (int64_t i = 0; i < count; i++) {
+        int32_t id = ids[i];
+        for (int byte = 0; byte < width; byte++)
+            packed[i * width + byte] = (unsigned char)(id >> 8 * byte);
+    }
+    int64_t offset = layout->offset + layout->count * width;
+    layout->count += count;
+    return lk_write_at(pipe->file, pipe->path, offset, packed, count * width);
+}
+
+static lk_status flush(pipeline *pipe) {
+    encode_batch(pipe);
+    lk_status status = lk_ok();
+    for (int i = 0; i < pipe->count; i++) {
+        lk_chunk *chunk = (lk_chunk *)pipe->batch.items + i;
+        if (!status.code) status = write_chunk(pipe, chunk);
+        lk_chunk_free(chunk);
+    }
+    pipe->batch.size = pipe->batch_bytes = pipe->count = 0;
+    return status;
+}
+
+/* Moves the first `size` bytes of `next` into the batch; the rest stays, as the chunk after. */
+static lk_status submit(pipeline *pipe, lk_chunk *next, int64_t size) {
+    lk_chunk chunk = *next;
+    const char *text = chunk.text.items;
+    chunk.text.size = size;
+    if (!lk_buffer_append(&pipe->batch, &chunk, sizeof chunk)) return lk_out_of_memory();
+    pipe->count++;
+    pipe->batch_bytes += size;
+    int64_t rest = next->text.size - size;
+    *next = (lk_chunk){.input = chunk.input, .first_line = chunk.first_line};
+    if (!lk_buffer_append(&next->text, text + size, rest)) return lk_out_of_memory();
+    if (chunk.input->format == LK_FORMAT_JSON_LINES)
+        for (const char *at = text; (at = memchr(at, '\n', (size_t)(text + size - at))); at++)
+            next->first_line++;
+    bool full = pipe->count == BATCH_CHUNKS ||
+                pipe->batch_bytes >= (int64_t)pipe->threads * BATCH_BYTES_PER_THREAD;
+    return full ? flush(pipe) : lk_ok();
+}
+
+/* Where the chunk may end, at or after `from`; 0 if it must grow first. */
+static int64_t find_cut(pipeline *pipe, const lk_chunk *chunk, int64_t from) {
+    const char *text = chunk->text.items;
+    if (chunk->text.size <= from) return 0;
+    if (chunk->input->format == LK_FORMAT_TEXT)
+        return lk_encoder_find_cut(pipe->workers[0].encoder, text, chunk->text.size, from);
+    const char *newline = memchr(text + from, '\n', (size_t)(chunk->text.size - from));
+    return newline ? newline + 1 - text : 0;
+}
+
+static lk_status refuse_size(const lk_chunk *chunk, int64_t offset) {
+    return lk_fail(LK_BAD_INPUT, "%s: %s before offset %" PRId64 " is over the limit of %d MiB",
+                   chunk->input->path,
+                   chunk->input->format == LK_FORMAT_TEXT ? "an unbroken run of text" : "the line",
+                   offset, LK_MAX_CHUNK_BYTES >> 20);
+}
+
+static lk_status read_chunks(pipeline *pipe, lk_text_reader *reader, lk_chunk *next) {
+    int64_t bytes_before = pipe->bytes_read, from = CHUNK_BYTES;
+    for (bool ended = false; !ended;) {
+        LK_TRY(lk_text_reader_read(reader, &next->text, &ended));
+        pipe->bytes_read = bytes_before + lk_text_reader_position(reader);
+        report(pipe);
+        int64_t cut = ended ? 0 : find_cut(pipe, next, from);
+        if (cut > 0) LK_TRY(submit(pipe, next, cut));
+        from = cut > 0 ? CHUNK_BYTES : lk_max(from, next->text.size - LK_CUT_CONTEXT);
+        if (next->text.size > LK_MAX_CHUNK_BYTES)
+            return refuse_size(next, lk_text_reader_position(reader));
+    }
+    next->ends = !pipe->inputs->one_file;
+    return next->text.size > 0 ? submit(pipe, next, next->text.size) : lk_ok();
+}
+
+static lk_status read_input(pipeline *pipe, const lk_input *input) {
+    /* In JSON Lines, line endings only separate records. */
+    bool keep = pipe->config->keep_line_endings && input->format == LK_FORMAT_TEXT;
+    lk_text_reader *reader;
+    LK_TRY(lk_text_reader_open(input->path, pipe->config->encoding, keep, &reader));
+    lk_chunk next = {.input = input, .begins = true, .first_line = 1};
+    lk_status status = read_chunks(pipe, reader, &next);
+    lk_chunk_free(&next);
+    lk_text_reader_close(reader);
+    return status;
+}
+
+static lk_status run(pipeline *pipe) {
+    for (int i = 0; i < pipe->threads; i++) {
+        pipe->workers[i].pipeline = pipe;
+        pipe->workers[i].encoder = lk_encoder_create(pipe->config->tokenizer);
+        if (!pipe->workers[i].encoder) return lk_out_of_memory();
+    }
+    lk_status status = lk_ok();
+    for (int i = 0; i < pipe->inputs->count && !status.code; i++)
+        status = read_input(pipe, &pipe->inputs->files[i]);
+    /* Also after a failure, so that the fault reported is the first, on any number of threads. */
+    LK_TRY(flush(pipe));
+    LK_TRY(status);
+    if (pipe->corpus->layout.count == 0)
+        return lk_fail(LK_BAD_INPUT, "%s: empty, apart from blank lines or a byte order mark",
+                       pipe->inputs->name);
+    return lk_check_inputs_unchanged(pipe->inputs);
+}
+
+lk_status lk_corpus_write(const lk_dataset_config *config, const lk_inputs *inputs, int file,
+                          const char *path, int64_t offset, lk_corpus *corpus) {
+    int width = lk_tokenizer_vocabulary(config->tokenizer) <= 1 << 16 ? 2 : 4;
+    *corpus = (lk_corpus){.layout = {.offset = offset, .width = width}};
+    pipeline pipe = {.config = config,
+                     .inputs = inputs,
+                     .file = file,
+                     .path = path,
+                     .corpus = corpus,
+                     .threads = (int)lk_max(1, lk_min(config->threads, MAX_THREADS))};
+    lk_status status = run(&pipe);
+    for (int i = 0; i < pipe.threads && pipe.workers[i].encoder; i++) {
+        corpus->dropped_bytes += lk_encoder_dropped_bytes(pipe.workers[i].encoder);
+        lk_encoder_free(pipe.workers[i].encoder);
+    }
+    lk_buffer_free(&pipe.batch);
+    return status;
+}
+
+void lk_corpus_note_dropped(const lk_reporter *reporter, const char *name, int64_t dropped_bytes) {
+    if (dropped_bytes > 0)
+        lk_note(reporter, "%s: left out %" PRId64 " bytes that the tokenizer has no token for",
+                name, dropped_bytes);
+}

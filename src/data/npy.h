@@ -1,0 +1,15 @@
+/* The header of NumPy's .npy format, for one row of integers. */
+#ifndef LK_DATA_NPY_H
+#define LK_DATA_NPY_H
+
+#include "data/token_file.h"
+
+enum { LK_NPY_HEADER_BYTES = 128 };
+
+bool lk_is_npy(const char *head, int64_t size);
+lk_status lk_npy_layout(const lk_blob *file, lk_token_layout *layout);
+
+/* For `count` unsigned little-endian integers of `width` bytes. */
+void lk_npy_header(int64_t count, int width, char header[LK_NPY_HEADER_BYTES]);
+
+#endif

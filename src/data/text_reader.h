@@ -1,0 +1,25 @@
+/* A text file as people save it, read in pieces as clean UTF-8: no byte order mark, and LF for
+ * CRLF and CR. */
+#ifndef LK_DATA_TEXT_READER_H
+#define LK_DATA_TEXT_READER_H
+
+#include "base/files.h"
+#include "data/buffer.h"
+
+typedef struct lk_text_reader lk_text_reader;
+
+/* A byte order mark overrides `encoding`, which is NULL for UTF-8. `path` is not copied. */
+lk_status lk_text_reader_open(const char *path, const char *encoding, bool keep_line_endings,
+                              lk_text_reader **reader);
+void lk_text_reader_close(lk_text_reader *reader); /* accepts NULL */
+
+/* Appends the next piece, of whole characters, to `text`. */
+lk_status lk_text_reader_read(lk_text_reader *reader, lk_buffer *text, bool *ended);
+
+/* Bytes of the file used so far. */
+int64_t lk_text_reader_position(const lk_text_reader *reader);
+
+/* The encoding that a file's first bytes declare, or NULL; `*mark_size` is the mark's length. */
+const char *lk_marked_encoding(const char *bytes, int64_t size, int *mark_size);
+
+#endif
