@@ -1,0 +1,31 @@
+"""The layer check objects to each kind of breach, and to nothing else."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CHECK = Path(__file__).resolve().parents[2] / "tools" / "check-layers"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "fault"),
+    [
+        ("src/model/a.c", '#include "dist/plan.h"', "may not include dist"),
+        ("src/model/a.c", '#include "../dist/plan.h"', "may not include dist"),
+        ("examples/a.c", '#include "dist/plan.h"', "may not include dist"),
+        ("src/dist/a.c", "#include <mpi.h>", "belongs only in"),
+        ("src/device/cpu/gemm.c", "#include <immintrin.h>", "belongs only in"),
+        ("src/data/a.c", '\nvoid f(void) { fputs("x", stderr); }', "a.c:2: only cli/ prints"),
+        ("src/other/a.c", "", "needs its rule"),
+        ("src/train/a.c", '#include "dist/plan.h"\n/* no exit(1) */ char *s = "stderr";', None),
+    ],
+)
+def test_layers(tmp_path, name, text, fault):
+    for path, content in ((tmp_path / "src/dist/plan.h", ""), (tmp_path / name, text)):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content)
+    result = subprocess.run([sys.executable, CHECK, tmp_path], capture_output=True, text=True)
+    assert result.returncode == (1 if fault else 0)
+    assert fault in result.stderr if fault else not result.stderr

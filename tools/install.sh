@@ -1,0 +1,84 @@
+# shellcheck shell=bash
+# Installs what ./dev needs: system packages, and a Python environment for the cross-checks.
+
+fail() {
+  echo "dev: $*" >&2
+  exit 1
+}
+
+# Prints a command as it could be typed, and runs it.
+show() {
+  local typed
+  printf -v typed ' %q' "$@"
+  printf '\n$%s\n' "$typed" >&2
+  "$@"
+}
+
+# What a package provides counts wherever it came from, such as a cluster's own MPI.
+has() {
+  case $1 in
+  libopenmpi-dev) command -v mpicc ;;
+  openmpi-bin) command -v mpiexec ;;
+  iproute2) command -v ip && command -v tc ;;
+  libc6-dev) test -e /usr/include/stdio.h ;;
+  libyaml-dev) pkg-config --exists yaml-0.1 ;;
+  libjansson-dev) pkg-config --exists jansson ;;
+  libpcre2-dev) pkg-config --exists libpcre2-8 ;;
+  libutf8proc-dev) pkg-config --exists libutf8proc ;;
+  libxxhash-dev) pkg-config --exists libxxhash ;;
+  libcmocka-dev) pkg-config --exists cmocka ;;
+  *) command -v "$1" || [[ $(dpkg-query -W -f '${db:Status-Status}' "$1") == installed ]] ;;
+  esac
+} >/dev/null 2>&1
+
+# need PACKAGE...
+need() {
+  local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get)
+  for package; do
+    has "$package" || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  has apt-get || fail "install your system's equivalents of these Debian packages: ${missing[*]}"
+  if ((EUID != 0)); then
+    has sudo || fail "as root, run: apt-get install ${missing[*]}"
+    apt=(sudo "${apt[@]}")
+  fi
+  echo "Installing the missing packages: ${missing[*]}" >&2
+  apt+=(-qq -o DPkg::Lock::Timeout=600)
+  "${apt[@]}" update >&2 || true # one unreachable source does not stop the others
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null ||
+    fail "apt-get could not install: ${missing[*]}"
+}
+
+create_python_environment() {
+  local packages
+  echo "Installing PyTorch and the other packages of tools/requirements.txt in $1" >&2
+  rm -rf "$1"
+  if has micromamba; then
+    mapfile -t packages < <(sed '/^#/d; s/^torch=/pytorch-cpu=/' tools/requirements.txt)
+    micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge \
+      python=3.12 "${packages[@]}"
+  else
+    need python3 python3-venv
+    python3 -m venv "$1"
+    "$1/bin/pip" install --quiet --requirement tools/requirements.txt
+  fi
+  touch "$1/complete"
+} >&2
+
+# Chooses where python, ruff and mypy come from: LOCKSTEP_PYTHON_ENV, or else an environment in
+# the cache. PATH stays as it is, since such an environment has its own linker and libraries.
+use_python_environment() {
+  python_environment=${LOCKSTEP_PYTHON_ENV:-}
+  if [[ -z $python_environment ]]; then
+    python_environment=${XDG_CACHE_HOME:-$HOME/.cache}/lockstep-dev/python-$(
+      cksum <tools/requirements.txt | cut -d ' ' -f 1
+    )
+    [[ -e $python_environment/complete ]] || create_python_environment "$python_environment"
+  fi
+  [[ -x $python_environment/bin/python ]] || fail "$python_environment has no bin/python"
+}
+
+python() { "$python_environment/bin/python" "$@"; }
+ruff() { "$python_environment/bin/ruff" "$@"; }
+mypy() { "$python_environment/bin/mypy" "$@"; }
