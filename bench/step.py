@@ -1,0 +1,139 @@
+"""Training speed on two cores, against PyTorch's fastest mode and the cores' FMA peak."""
+
+import argparse
+import math
+import statistics
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+from contenders import BUILD, WARM_UP_STEPS, Lockstep, PyTorch, Run, output_of, scratch_folder
+from report import (
+    MIB,
+    Figure,
+    Target,
+    alternate,
+    new_parser,
+    note,
+    print_method,
+    print_table,
+    print_targets,
+)
+from shapes import SHAPES
+
+MODES = ("single", "ddp", "zero1", "fsdp")
+GROUPS = (("tiny", "small", "long", "smol135"), ("odd-narrow", "odd-wide"))
+RANKS, THREADS, ONE_CORE = "2 ranks, stage 1", "1 rank, 2 threads", "1 rank, 1 thread"
+
+
+def fma_peak_per_core() -> float:
+    return float(output_of(BUILD / "bench" / "operations", "peak").split()[0]) * 1e9
+
+
+def named_peer(text: str) -> tuple[str, PyTorch]:
+    shape, _, name = text.partition("=")
+    mode, *extras = name.split("+")
+    if shape not in SHAPES or mode not in MODES or not set(extras) <= {"compile", "malloc"}:
+        raise argparse.ArgumentTypeError("write it as small=ddp or small=ddp+compile+malloc")
+    return shape, PyTorch(mode, "compile" in extras, "malloc" in extras)
+
+
+def fastest_peer(name: str, steps: int, every_combination: bool) -> PyTorch:
+    """Finds the best mode first, and then whether compiling and the malloc settings help it."""
+    seconds: dict[PyTorch, float] = {}
+
+    def best_after(*peers: PyTorch) -> PyTorch:
+        for peer in peers:
+            seconds[peer] = peer.train(name, steps).step_seconds
+            note(f"{name}: {peer} {SHAPES[name].tokens_per_step / seconds[peer]:.0f} tokens/s")
+        return min(seconds, key=lambda peer: seconds[peer])
+
+    if every_combination:
+        both = (False, True)
+        best = best_after(*(PyTorch(*settings) for settings in product(MODES, both, both)))
+    else:
+        best = best_after(*(PyTorch(mode, malloc=True) for mode in MODES))
+        best = best_after(replace(best, compile=True))
+        best = best_after(replace(best, malloc=False))
+    speeds = (f"{peer} {SHAPES[name].tokens_per_step / s:,.0f}" for peer, s in seconds.items())
+    print(f"\nPyTorch's modes on `{name}`, once each, in tokens/s: {', '.join(speeds)}.")
+    return best
+
+
+def measure(name: str, scratch: Path, peak: float, options: argparse.Namespace) -> list[Figure]:
+    """Prints the shape's table. Returns the step times of PyTorch, RANKS, THREADS and ONE_CORE."""
+    shape = SHAPES[name]
+    steps = WARM_UP_STEPS + max(3, math.ceil(options.seconds * peak / shape.flops_per_step))
+    peer = dict(options.peer).get(name) or fastest_peer(name, steps, options.every_combination)
+    ours = Lockstep(scratch, shape, flags=f"--zero-stage 1 {options.flags}")
+    contenders: dict[str, Callable[[], Run]] = {
+        f"PyTorch, {peer}": partial(peer.train, name, steps),
+        RANKS: partial(ours.train, steps),
+        THREADS: partial(replace(ours, ranks=1, threads=2).train, steps),
+    }
+    if name not in options.skip_one_core:
+        contenders[ONE_CORE] = partial(replace(ours, ranks=1).train, steps)
+    results = alternate(contenders, options.repeats)
+
+    times = [Figure(run.step_seconds for run in runs) for runs in results.values()]
+    rows = []
+    for (contender, runs), time in zip(results.items(), times, strict=True):
+        speed = Figure(shape.tokens_per_step / seconds for seconds in time.values)
+        share = shape.flops_per_step / time.median / peak / (1 if contender == ONE_CORE else 2)
+        memory = max(run.peak_bytes for run in runs) / MIB
+        ratio = times[0] / time
+        rows.append([contender, f"{speed:,.0f}", f"{share:.0%}", f"{memory:,.0f}", f"{ratio:.2f}"])
+    title = f"`{name}`, {shape.parameters / 1e6:.1f} M parameters"
+    print_table((title, "Tokens/s", "Share of peak", "Peak MiB per rank", "Times PyTorch"), rows)
+    return times
+
+
+def target_rows(times: dict[str, list[Figure]]) -> list[list[str]]:
+    rows = []
+    ratios = {name: pytorch / ranks for name, (pytorch, ranks, *_) in times.items()}
+    for name, ratio in ratios.items():
+        target = Target() if SHAPES[name].gpt2 else Target(low=1.2)
+        rows.append(target.row(f"`{name}`: 2 ranks against PyTorch", ratio))
+    for group in GROUPS:
+        if set(group) <= set(ratios):
+            rounds = zip(*(ratios[name].values for name in group), strict=True)
+            mean = Figure(statistics.geometric_mean(values) for values in rounds)
+            rows.append(Target(low=1.5).row(f"Geometric mean of {', '.join(group)}", mean))
+    for name, (_, ranks, threads, *one_core) in times.items():
+        for alone in one_core:
+            rows.append(Target(low=1.85).row(f"`{name}`: 2 ranks against 1", alone / ranks))
+            rows.append(Target(low=1.85).row(f"`{name}`: 2 threads against 1", alone / threads))
+    return rows
+
+
+def main() -> None:
+    parser = new_parser(__doc__, repeats=3)
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--seconds", type=float, default=2, help="of timed steps in a turn, about")
+    parser.add_argument(
+        "--peer",
+        type=named_peer,
+        nargs="+",
+        default=[],
+        metavar="SHAPE=MODE[+compile][+malloc]",
+        help="PyTorch's fastest mode where it is already known, which skips the search",
+    )
+    parser.add_argument(
+        "--every-combination", action="store_true", help="search all 16 of PyTorch's settings"
+    )
+    parser.add_argument("--skip-one-core", nargs="+", choices=SHAPES, default=[], metavar="SHAPE")
+    parser.add_argument("--flags", default="", help="more options for lockstep train")
+    options = parser.parse_args()
+
+    print_method(options.repeats)
+    peak = fma_peak_per_core()
+    print(f"FMA peak: {peak / 1e9:.1f} GFLOP/s per core.")
+    with scratch_folder() as scratch:
+        times = {name: measure(name, scratch, peak, options) for name in options.shapes}
+    print_targets(target_rows(times))
+
+
+if __name__ == "__main__":
+    main()
