@@ -8,6 +8,7 @@
 
 #include "base/arena.h"
 #include "base/status.h"
+#include "lockstep/blob.h"
 
 /* A path held by value. One that does not fit is kept too long for any system call to accept. */
 typedef struct lk_path {
@@ -20,13 +21,6 @@ lk_path lk_path_parent(const char *path);
 
 bool lk_is_file(const char *path);
 bool lk_is_folder(const char *path);
-
-/* A small file held in memory, such as a tokenizer's or a config. */
-typedef struct lk_blob {
-    const char *name;
-    const char *bytes;
-    int64_t size;
-} lk_blob;
 
 /* Reads a whole file of at most `limit` bytes. A NUL follows the bytes; the name is `path`. */
 lk_status lk_read_file(lk_arena *arena, const char *path, int64_t limit, lk_blob *blob);

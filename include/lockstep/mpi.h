@@ -1,0 +1,20 @@
+/* For programs that use MPI themselves. No other Lockstep header includes mpi.h. */
+#ifndef LOCKSTEP_MPI_H
+#define LOCKSTEP_MPI_H
+
+#include <mpi.h>
+
+#include "lockstep/comm.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Collective over `communicator`, which is duplicated, so the caller's own messages never meet
+ * the library's. MPI stays the caller's to initialize and finalize. */
+lk_status lk_comm_from_mpi(MPI_Comm communicator, lk_comm **comm);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,137 @@
+#include "comm/collectives.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "comm/queue.h"
+
+/* Bounds for the queue: a segment makes one transfer, or one per other rank at its owner. */
+static void open_collective(lk_comm *comm, lk_label label, lk_segments segments) {
+    int64_t transfers = 0;
+    int64_t bytes = 0;
+    for (int i = 0; i < segments.count; i++) {
+        int64_t copies = segments.items[i].owner == comm->rank ? comm->world - 1 : 1;
+        transfers += copies;
+        bytes += copies * segments.items[i].bytes;
+    }
+    lk_queue_open(comm, label, transfers, bytes);
+}
+
+static void send_to(lk_comm *comm, int peer, const void *base, int64_t offset, int64_t bytes) {
+    lk_queue_transfer(comm, (lk_message){peer, true, (char *)base + offset, bytes});
+}
+
+static void receive_from(lk_comm *comm, int peer, void *base, int64_t offset, int64_t bytes) {
+    lk_queue_transfer(comm, (lk_message){peer, false, (char *)base + offset, bytes});
+}
+
+/* The k-th other rank. Each rank starts at its neighbour, so they do not all pick on rank 0. */
+static int other_rank(const lk_comm *comm, int k) {
+    return (comm->rank + 1 + k) % comm->world;
+}
+
+lk_ticket lk_coll_to_owners(lk_comm *comm, lk_label label, lk_segments segments, int senders,
+                            const void *whole, void *inbox, int64_t inbox_stride) {
+    open_collective(comm, label, segments);
+    int64_t packed = 0;
+    for (int i = 0; i < segments.count; i++) {
+        lk_segment segment = segments.items[i];
+        if (segment.owner != comm->rank) {
+            if (comm->rank < senders)
+                send_to(comm, segment.owner, whole, segment.offset, segment.bytes);
+            continue;
+        }
+        for (int k = 0; k < comm->world - 1; k++) {
+            int peer = other_rank(comm, k);
+            int64_t offset = lk_inbox_offset(peer, comm->rank, inbox_stride) + packed;
+            if (peer < senders) receive_from(comm, peer, inbox, offset, segment.bytes);
+        }
+        packed += segment.bytes;
+    }
+    return lk_queue_close(comm);
+}
+
+lk_ticket lk_coll_from_owners(lk_comm *comm, lk_label label, lk_segments segments, int receivers,
+                              const void *packed, void *whole) {
+    open_collective(comm, label, segments);
+    int64_t packed_offset = 0;
+    for (int i = 0; i < segments.count; i++) {
+        lk_segment segment = segments.items[i];
+        if (segment.owner != comm->rank) {
+            if (comm->rank < receivers)
+                receive_from(comm, segment.owner, whole, segment.offset, segment.bytes);
+            continue;
+        }
+        for (int k = 0; k < comm->world - 1; k++)
+            if (other_rank(comm, k) < receivers)
+                send_to(comm, other_rank(comm, k), packed ? packed : whole,
+                        packed ? packed_offset : segment.offset, segment.bytes);
+        packed_offset += segment.bytes;
+    }
+    return lk_queue_close(comm);
+}
+
+void lk_coll_broadcast(lk_comm *comm, lk_purpose purpose, int root, void *data, int64_t bytes) {
+    lk_segment all = {root, 0, bytes};
+    lk_comm_wait(comm, lk_coll_from_owners(comm, lk_plain_label(purpose), (lk_segments){&all, 1},
+                                           comm->world, NULL, data));
+}
+
+void lk_coll_all_gather(lk_comm *comm, lk_purpose purpose, void *records, int64_t bytes) {
+    int64_t transfers = 2 * (int64_t)(comm->world - 1);
+    lk_queue_open(comm, lk_plain_label(purpose), transfers, transfers * bytes);
+    for (int k = 0; k < comm->world - 1; k++) {
+        int peer = other_rank(comm, k);
+        receive_from(comm, peer, records, peer * bytes, bytes);
+        send_to(comm, peer, records, comm->rank * bytes, bytes);
+    }
+    lk_comm_wait(comm, lk_queue_close(comm));
+}
+
+lk_status lk_coll_agree(lk_comm *comm, lk_status status) {
+    bool *failed = comm->failed_ranks;
+    failed[comm->rank] = status.code != LK_OK;
+    lk_coll_all_gather(comm, LK_PURPOSE_CONTROL, failed, sizeof *failed);
+    int first = 0;
+    while (first < comm->world && !failed[first])
+        first++;
+    if (first < comm->world) {
+        status = lk_fail(status.code, "%s", status.message); /* no stale bytes on the wire */
+        lk_coll_broadcast(comm, LK_PURPOSE_CONTROL, first, &status, sizeof status);
+    }
+    if (lk_comm_failed(comm)) return comm->failure;
+    return first == 0 ? status : lk_explain(status, "rank %d", first);
+}
+
+lk_status lk_coll_share_text(lk_comm *comm, lk_arena *arena, const char **text) {
+    int64_t size = comm->rank == 0 ? (int64_t)strlen(*text) : 0;
+    lk_coll_broadcast(comm, LK_PURPOSE_CONTROL, 0, &size, sizeof size);
+    char *bytes = comm->rank == 0 ? (char *)*text : lk_arena_allocate(arena, size + 1, 1);
+    lk_status status = lk_coll_agree(comm, bytes ? lk_ok() : lk_out_of_memory());
+    if (status.code || !bytes) return status;
+    lk_coll_broadcast(comm, LK_PURPOSE_CONTROL, 0, bytes, size);
+    *text = bytes;
+    return lk_comm_status(comm);
+}
+
+static lk_status compare_lines(const char *subject, const char *own, const char *first) {
+    size_t line = 0;
+    size_t same = 0;
+    for (; own[same] && own[same] == first[same]; same++)
+        if (own[same] == '\n') line = same + 1;
+    if (own[same] == first[same]) return lk_ok();
+    return lk_fail(LK_BAD_INPUT,
+                   "%s must be the same on all ranks, but this one has \"%.*s\" "
+                   "where rank 0 has \"%.*s\"",
+                   subject, (int)strcspn(own + line, "\n"), own + line,
+                   (int)strcspn(first + line, "\n"), first + line);
+}
+
+lk_status lk_coll_compare(lk_comm *comm, const char *subject, const char *text) {
+    lk_arena arena = {0};
+    const char *first = text;
+    lk_status status = lk_coll_share_text(comm, &arena, &first);
+    if (!status.code) status = lk_coll_agree(comm, compare_lines(subject, text, first));
+    lk_arena_free(&arena);
+    return status;
+}

@@ -1,0 +1,85 @@
+/* Every collective is named lk_coll_* and carries a label for the ledger. Two do the work: a buffer
+ * cut into segments goes to the segments' owners, or comes from them.
+ *
+ * Buffers belong to the collective until its ticket is done. The first failure sticks: later
+ * calls do nothing and waits return at once, so callers ask lk_comm_status where it suits them. */
+#ifndef LK_COMM_COLLECTIVES_H
+#define LK_COMM_COLLECTIVES_H
+
+#include <stdbool.h>
+
+#include "base/arena.h"
+#include "base/status.h"
+#include "lockstep/comm.h"
+
+/* Tickets count up from 1 and complete in order. Ticket 0 is always done. */
+typedef int64_t lk_ticket;
+
+typedef struct lk_label {
+    lk_purpose purpose;
+    int64_t bucket;
+    int first_tensor, tensor_count;
+} lk_label;
+
+static inline lk_label lk_plain_label(lk_purpose purpose) {
+    return (lk_label){.purpose = purpose, .bucket = -1};
+}
+
+typedef struct lk_segment {
+    int owner;
+    int64_t offset, bytes;
+} lk_segment;
+
+typedef struct lk_segments {
+    const lk_segment *items;
+    int count;
+} lk_segments;
+
+/* Ranks [0, senders) send each segment of their `whole` to its owner. An owner gets its segments
+ * end to end at lk_inbox_offset; its own contribution stays where it is. */
+lk_ticket lk_coll_to_owners(lk_comm *comm, lk_label label, lk_segments segments, int senders,
+                            const void *whole, void *inbox, int64_t inbox_stride);
+
+static inline int64_t lk_inbox_offset(int sender, int owner, int64_t inbox_stride) {
+    return (sender < owner ? sender : sender - 1) * inbox_stride;
+}
+
+/* Ranks [0, receivers) get the other owners' segments in `whole`. An owner sends its own from
+ * `packed`, where they lie end to end, or from their places in `whole` if that is NULL. */
+lk_ticket lk_coll_from_owners(lk_comm *comm, lk_label label, lk_segments segments, int receivers,
+                              const void *packed, void *whole);
+
+/* The rest block, and work on host memory. */
+
+void lk_coll_broadcast(lk_comm *comm, lk_purpose purpose, int root, void *data, int64_t bytes);
+
+/* `records` is [world][bytes], with this rank's record filled in. */
+void lk_coll_all_gather(lk_comm *comm, lk_purpose purpose, void *records, int64_t bytes);
+
+/* Gives every rank the lowest failing rank's status, or success if none failed. */
+lk_status lk_coll_agree(lk_comm *comm, lk_status status);
+
+/* Gives every rank rank 0's text. The others' copies live in `arena`. */
+lk_status lk_coll_share_text(lk_comm *comm, lk_arena *arena, const char **text);
+
+/* Fails on every rank, quoting the first line that differs, unless all have the same text. */
+lk_status lk_coll_compare(lk_comm *comm, const char *subject, const char *text);
+
+/* These are local. */
+
+lk_status lk_comm_status(const lk_comm *comm);
+bool lk_comm_failed(const lk_comm *comm);
+
+/* Moves transfers along without blocking, and shows other ranks that this one is working. */
+void lk_comm_poll(lk_comm *comm);
+/* As of the last poll or wait. */
+bool lk_comm_done(const lk_comm *comm, lk_ticket ticket);
+void lk_comm_wait(lk_comm *comm, lk_ticket ticket);
+/* The earliest collective in flight, or 0. */
+lk_ticket lk_comm_oldest(const lk_comm *comm);
+void lk_comm_wait_all(lk_comm *comm);
+
+/* Makes room for collectives this large, so that starting one allocates nothing. */
+void lk_comm_reserve(lk_comm *comm, int64_t most_transfers, int64_t most_bytes);
+
+#endif

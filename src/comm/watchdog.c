@@ -1,0 +1,85 @@
+#include "comm/watchdog.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/status.h"
+
+void lk_watchdog_reset(lk_watchdog *watchdog, double now) {
+    watchdog->since = now;
+    watchdog->asked = false;
+}
+
+void lk_watchdog_answer(lk_watchdog *watchdog, lk_transport *transport, lk_signal own_state) {
+    double now = lk_clock_seconds();
+    if (now < watchdog->next_check) return;
+    watchdog->next_check = now + 0.02;
+    int peer = 0;
+    for (lk_signal signal; (signal = transport->next_signal(transport, &peer)) != LK_NO_SIGNAL;) {
+        if (signal == LK_ARE_YOU_THERE)
+            transport->send_signal(transport, peer, own_state);
+        else
+            watchdog->answers[peer] = signal;
+    }
+}
+
+static void ask_everyone(lk_watchdog *watchdog, lk_transport *transport) {
+    watchdog->asked = true;
+    for (int peer = 0; peer < transport->world; peer++) {
+        watchdog->answers[peer] = peer == transport->rank ? LK_WAITING : LK_NO_SIGNAL;
+        if (peer != transport->rank) transport->send_signal(transport, peer, LK_ARE_YOU_THERE);
+    }
+}
+
+static int count_answers(const lk_watchdog *watchdog, int ranks, lk_signal answer) {
+    int count = 0;
+    for (int peer = 0; peer < ranks; peer++)
+        count += watchdog->answers[peer] == answer;
+    return count;
+}
+
+bool lk_watchdog_expired(lk_watchdog *watchdog, lk_transport *transport, double now) {
+    lk_watchdog_answer(watchdog, transport, LK_WAITING);
+    double idle = now - watchdog->since;
+    if (idle < watchdog->timeout / 8) return false;
+    if (!watchdog->asked) ask_everyone(watchdog, transport);
+    if (count_answers(watchdog, transport->world, LK_NO_SIGNAL) == 0 &&
+        count_answers(watchdog, transport->world, LK_WORKING) > 0) {
+        lk_watchdog_reset(watchdog, now);
+        return false;
+    }
+    /* Ending a job takes a few seconds, which must fit in the timeout too. The lowest waiting
+     * rank goes first, so that the user reads the cause once. */
+    double margin = watchdog->timeout < 25 ? 0.4 * watchdog->timeout : 10;
+    bool lowest = count_answers(watchdog, transport->rank, LK_WAITING) == 0;
+    return idle > watchdog->timeout - (lowest ? margin : 0);
+}
+
+lk_status lk_watchdog_verdict(const lk_watchdog *watchdog, const lk_transport *transport,
+                              const lk_ledger_entry *collective, int peer) {
+    char cause[256];
+    int silent = count_answers(watchdog, transport->world, LK_NO_SIGNAL);
+    if (silent == 0) {
+        snprintf(cause, sizeof cause,
+                 "rank %d has not done its part, and every rank is waiting: "
+                 "the link is too slow for this timeout, or the ranks made different calls",
+                 peer);
+    } else {
+        int length = snprintf(cause, sizeof cause, "no answer from rank%s", silent > 1 ? "s" : "");
+        for (int rank = 0, listed = 0; rank < transport->world && listed < 8; rank++)
+            if (watchdog->answers[rank] == LK_NO_SIGNAL)
+                length += snprintf(cause + length, sizeof cause - (size_t)length, "%s %d",
+                                   listed++ ? "," : "", rank);
+        snprintf(cause + length, sizeof cause - (size_t)length, "%s (stalled, dead or cut off)",
+                 silent > 8 ? " and more" : "");
+    }
+    char bucket[40] = "";
+    if (collective->bucket >= 0)
+        snprintf(bucket, sizeof bucket, " of bucket %" PRId64, collective->bucket);
+    return lk_fail(LK_COMM_FAILED,
+                   "rank %d timed out in %s%s at step %" PRId64 ", with a timeout "
+                   "of %g s: %s",
+                   transport->rank, lk_purpose_name(collective->purpose), bucket, collective->step,
+                   watchdog->timeout, cause);
+}

@@ -1,0 +1,31 @@
+/* Tells a stalled job from a slow one, and finds the rank at fault; private to src/comm.
+ *
+ * When a wait grows long, the waiting rank asks all others what they are doing. If all answer
+ * and one is working, the clock starts again. Otherwise it runs out, and those that stayed silent
+ * are the cause. A healthy step sends none of this. */
+#ifndef LK_COMM_WATCHDOG_H
+#define LK_COMM_WATCHDOG_H
+
+#include "comm/transport.h"
+
+typedef struct lk_watchdog {
+    double timeout;
+    double since;      /* the last sign of progress */
+    double next_check; /* of the incoming signals */
+    bool asked;
+    lk_signal *answers; /* [world] */
+} lk_watchdog;
+
+void lk_watchdog_reset(lk_watchdog *watchdog, double now);
+
+/* Answers those who asked, and notes the answers of others. Cheap enough for every poll. */
+void lk_watchdog_answer(lk_watchdog *watchdog, lk_transport *transport, lk_signal own_state);
+
+/* Called over and over while waiting. */
+bool lk_watchdog_expired(lk_watchdog *watchdog, lk_transport *transport, double now);
+
+/* The error for a wait on `peer`, within `collective`, that has expired. */
+lk_status lk_watchdog_verdict(const lk_watchdog *watchdog, const lk_transport *transport,
+                              const lk_ledger_entry *collective, int peer);
+
+#endif

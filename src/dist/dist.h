@@ -1,0 +1,31 @@
+/* What the trainer and the checkpoint code need of lk_dist beyond its public interface. */
+#ifndef LK_DIST_DIST_H
+#define LK_DIST_DIST_H
+
+#include "comm/collectives.h"
+#include "device/device.h"
+#include "lockstep/dist.h"
+
+/* Collective. As lk_dist_create, on the device that the model uses; it must outlive the result. */
+lk_status lk_dist_create_on(lk_device *device, lk_comm *comm, const lk_dist_config *config,
+                            lk_dist **dist);
+
+lk_comm *lk_dist_comm(const lk_dist *dist);
+const lk_dist_config *lk_dist_configuration(const lk_dist *dist);
+/* [tensors]: how often each has been updated. */
+int64_t *lk_dist_update_counts(const lk_dist *dist);
+
+/* A part of the state is the weights, or one of the optimizer's states from 0 up. Frozen tensors
+ * have no optimizer state. Every piece starts at a multiple of LK_BLOCK within its tensor. */
+enum { LK_WEIGHTS = -1 };
+
+/* Collective. LK_MISUSE unless the state may be replaced (`loading`) or read now. Completes the
+ * parameter sync, so that other collectives can follow. */
+lk_status lk_dist_prepare_transfer(lk_dist *dist, bool loading);
+
+/* Collective, between steps. These fail on all ranks if the reader or a writer fails. */
+lk_status lk_dist_import(lk_dist *dist, int part, lk_tensor_reader reader);
+/* Rank 0's writer gets everything or, with `by_owners`, each rank's gets what it owns. */
+lk_status lk_dist_export(lk_dist *dist, int part, bool by_owners, lk_tensor_writer writer);
+
+#endif

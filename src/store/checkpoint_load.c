@@ -1,0 +1,204 @@
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/integers.h"
+#include "base/tensor_table.h"
+#include "optim/rules.h"
+#include "store/checkpoint_tensors.h"
+#include "store/safetensors.h"
+
+enum { CHUNK_ELEMENTS = 1 << 16, MAX_MANIFEST_BYTES = 64 << 20, MAX_SMALL_FILE_BYTES = 1 << 30 };
+
+static lk_status checksum_header(lk_arena *arena, const char *path, int64_t size, uint64_t *sum) {
+    char *header = lk_arena_allocate(arena, size, 1);
+    if (!header) return lk_out_of_memory();
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0) return lk_fail_errno(LK_BAD_INPUT, "%s", path);
+    lk_status status = lk_read_at(file, path, 0, header, size);
+    close(file);
+    *sum = lk_checksum_bytes(header, size);
+    return status;
+}
+
+static lk_status checksum_tensors(lk_arena *arena, const lk_safetensors *file, const char *path,
+                                  int64_t size, const lk_reporter *reporter, uint64_t *sum) {
+    int count = 0;
+    const lk_stored_tensor *tensors = lk_safetensors_list(file, &count);
+    float *chunk = lk_arena_allocate(arena, CHUNK_ELEMENTS, sizeof *chunk);
+    if (!chunk) return lk_out_of_memory();
+    LK_TRY(checksum_header(arena, path, count ? tensors->offset : size, sum));
+    for (const lk_stored_tensor *tensor = tensors; tensor < tensors + count; tensor++) {
+        if (strcmp(tensor->dtype, "F32") != 0)
+            return lk_fail(LK_BAD_INPUT, "%s: %s is not F32", path, tensor->name);
+        int64_t elements = tensor->bytes / (int64_t)sizeof *chunk;
+        for (int64_t first = 0; first < elements; first += CHUNK_ELEMENTS) {
+            int64_t part = lk_min(CHUNK_ELEMENTS, elements - first);
+            int64_t offset = tensor->offset + first * (int64_t)sizeof *chunk;
+            LK_TRY(lk_safetensors_read(file, tensor, first, part, chunk));
+            *sum += lk_checksum_values(chunk, part, offset);
+            lk_progress(reporter, "checking the checkpoint", offset + part * 4, size);
+        }
+    }
+    return lk_ok();
+}
+
+static lk_status check_listed(const lk_listed_file *listed, const char *folder,
+                              const lk_reporter *reporter) {
+    lk_path path = lk_path_join(folder, listed->name);
+    struct stat info;
+    if (stat(path.text, &info) != 0) return lk_fail_errno(LK_BAD_INPUT, "%s", path.text);
+    if (info.st_size != listed->bytes)
+        return lk_fail(LK_BAD_INPUT, "%s has %" PRId64 " bytes instead of %" PRId64, path.text,
+                       (int64_t)info.st_size, listed->bytes);
+    lk_arena arena = {0};
+    uint64_t sum = 0;
+    lk_status status;
+    if (!strcmp(listed->name, LK_WEIGHTS_FILE) || !strcmp(listed->name, LK_OPTIMIZER_FILE)) {
+        lk_safetensors *file = NULL;
+        status = lk_safetensors_open(path.text, &file);
+        if (!status.code)
+            status = checksum_tensors(&arena, file, path.text, listed->bytes, reporter, &sum);
+        lk_safetensors_close(file);
+    } else {
+        lk_blob blob;
+        status = lk_read_file(&arena, path.text, MAX_SMALL_FILE_BYTES, &blob);
+        if (!status.code) sum = lk_checksum_bytes(blob.bytes, blob.size);
+    }
+    lk_arena_free(&arena);
+    if (status.code || sum == listed->checksum) return status;
+    return lk_fail(LK_BAD_INPUT, "%s does not match its checksum", path.text);
+}
+
+lk_status lk_checkpoint_check_file(const lk_manifest *manifest, const char *folder,
+                                   const char *name, const lk_reporter *reporter) {
+    for (int i = 0; i < manifest->file_count; i++)
+        if (strcmp(manifest->files[i].name, name) == 0)
+            return check_listed(&manifest->files[i], folder, reporter);
+    return lk_fail(LK_BAD_INPUT, "%s: the checkpoint does not list %s", folder, name);
+}
+
+lk_status lk_checkpoint_inspect(lk_arena *arena, const char *folder, const lk_reporter *reporter,
+                                lk_manifest *manifest) {
+    *manifest = (lk_manifest){0};
+    lk_blob text;
+    LK_TRY(lk_read_file(arena, lk_path_join(folder, LK_MANIFEST_FILE).text, MAX_MANIFEST_BYTES,
+                        &text));
+    LK_TRY(lk_manifest_parse(arena, &text, manifest));
+    for (int i = 0; i < manifest->file_count; i++)
+        LK_TRY(check_listed(&manifest->files[i], folder, reporter));
+    return lk_ok();
+}
+
+typedef struct source {
+    const lk_tensor_file *contents;
+    lk_safetensors *file;
+    int part;
+} source;
+
+static lk_status open_source(const char *folder, source *from) {
+    const lk_tensor_file *contents = from->contents;
+    lk_path path = lk_path_join(folder, contents->name);
+    if (contents->entry_count == 0) return lk_ok();
+    LK_TRY(lk_safetensors_open(path.text, &from->file));
+    for (int i = 0; i < contents->entry_count; i++) {
+        const lk_tensor_spec *wanted = &contents->entries[i];
+        const lk_stored_tensor *stored = lk_safetensors_find(from->file, wanted->name);
+        if (!stored) return lk_fail(LK_BAD_INPUT, "%s has no tensor %s", path.text, wanted->name);
+        lk_shape_text has = lk_describe_shape(stored->shape, stored->dimensions);
+        lk_shape_text needs = lk_describe_shape(wanted->shape, wanted->dimensions);
+        if (strcmp(has.text, needs.text) != 0)
+            return lk_fail(LK_BAD_INPUT, "%s: %s has the shape %s, but this model needs %s",
+                           path.text, wanted->name, has.text, needs.text);
+    }
+    return lk_ok();
+}
+
+static lk_status read_values(void *context, int tensor, int64_t first, int64_t count,
+                             float *values) {
+    const source *from = context;
+    const char *name =
+        from->contents->entries[lk_entry_of(from->contents, from->part, tensor)].name;
+    return lk_safetensors_read(from->file, lk_safetensors_find(from->file, name), first, count,
+                               values);
+}
+
+static lk_status match_manifest(const lk_dist_config *config, const lk_manifest *manifest,
+                                int64_t *update_counts) {
+    const char *optimizer = lk_optimizer_name(&config->optimizer);
+    if (strcmp(manifest->optimizer, optimizer) != 0)
+        return lk_fail(LK_BAD_INPUT, "its optimizer is %s, not %s", manifest->optimizer, optimizer);
+    int count = config->table.tensor_count;
+    if (manifest->tensor_count != count)
+        return lk_fail(LK_BAD_INPUT, "it has %d tensors, but this model has %d",
+                       manifest->tensor_count, count);
+    for (int t = 0; t < count; t++) {
+        const char *name = config->table.tensors[t].name;
+        int tried = 0; /* from t on, since the order is usually the same */
+        while (tried < count &&
+               strcmp(manifest->update_counts[(t + tried) % count].tensor, name) != 0)
+            tried++;
+        if (tried == count) return lk_fail(LK_BAD_INPUT, "it has no tensor %s", name);
+        update_counts[t] = manifest->update_counts[(t + tried) % count].updates;
+    }
+    return lk_ok();
+}
+
+lk_status lk_checkpoint_restore(lk_dist *dist, const char *folder, const lk_manifest *manifest) {
+    lk_comm *comm = lk_dist_comm(dist);
+    const lk_dist_config *config = lk_dist_configuration(dist);
+    int64_t count_bytes = config->table.tensor_count * (int64_t)sizeof(int64_t);
+    lk_arena arena = {0};
+    lk_tensor_file files[LK_TENSOR_FILES];
+    source sources[LK_TENSOR_FILES] = {{.contents = &files[0]}, {.contents = &files[1]}};
+    int64_t *counts = lk_arena_allocate(&arena, count_bytes, 1);
+    lk_status status = lk_list_tensor_files(&arena, dist, files);
+    if (!counts) status = lk_out_of_memory();
+    if (lk_comm_rank(comm) == 0) {
+        if (!status.code)
+            status = lk_explain(match_manifest(config, manifest, counts), "%s", folder);
+        for (int f = 0; f < LK_TENSOR_FILES && !status.code; f++)
+            status = open_source(folder, &sources[f]);
+    }
+    status = lk_coll_agree(comm, status);
+    for (source *from = sources; from < sources + LK_TENSOR_FILES; from++) {
+        for (from->part = from->contents->first_part;
+             !status.code && from->part < from->contents->end_part; from->part++)
+            status = lk_dist_import(dist, from->part, (lk_tensor_reader){from, read_values});
+        lk_safetensors_close(from->file);
+    }
+    if (!status.code && counts) {
+        lk_coll_broadcast(comm, LK_PURPOSE_LOAD, 0, counts, count_bytes);
+        memcpy(lk_dist_update_counts(dist), counts, (size_t)count_bytes);
+        status = lk_comm_status(comm);
+    }
+    lk_arena_free(&arena);
+    return status;
+}
+
+static void stay_responsive(void *comm, const char *task, long long done, long long total) {
+    (void)task, (void)done, (void)total;
+    lk_comm_poll(comm);
+}
+
+lk_status lk_dist_load(lk_dist *dist, const char *folder, int64_t *step) {
+    LK_TRY(lk_dist_prepare_transfer(dist, true));
+    lk_comm *comm = lk_dist_comm(dist);
+    lk_arena arena = {0};
+    lk_manifest manifest = {0};
+    lk_reporter reporter = {.context = comm, .progress = stay_responsive};
+    lk_status status = lk_ok();
+    if (lk_comm_rank(comm) == 0)
+        status = lk_checkpoint_inspect(&arena, folder, &reporter, &manifest);
+    status = lk_coll_agree(comm, status);
+    if (!status.code) status = lk_checkpoint_restore(dist, folder, &manifest);
+    if (!status.code) {
+        lk_coll_broadcast(comm, LK_PURPOSE_LOAD, 0, &manifest.step, sizeof manifest.step);
+        status = lk_comm_status(comm);
+    }
+    if (!status.code && step) *step = manifest.step;
+    lk_arena_free(&arena);
+    return status;
+}
