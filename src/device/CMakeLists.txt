@@ -1,2 +1,15 @@
 target_sources(lockstep PRIVATE device.c host_memory.c
-  reference/attention.c reference/flat.c reference/linear.c reference/reference.c reference/rows.c)
+  reference/attention.c reference/flat.c reference/linear.c reference/reference.c reference/rows.c
+  cpu/attention.c cpu/choose_kernels.c cpu/cpu.c cpu/flat.c cpu/head.c cpu/linear.c cpu/pool.c
+  cpu/product.c cpu/rows.c cpu/isa/portable.c)
+
+# Only these files may use the wider instructions: the rest must run on any processor.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  target_sources(lockstep PRIVATE cpu/isa/avx2.c cpu/isa/avx512.c)
+  set_source_files_properties(cpu/isa/avx2.c TARGET_DIRECTORY lockstep
+    PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+  set_source_files_properties(cpu/isa/avx512.c TARGET_DIRECTORY lockstep
+    PROPERTIES COMPILE_OPTIONS "-mavx512f;-mavx2;-mfma")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  target_sources(lockstep PRIVATE cpu/isa/neon.c)
+endif()

@@ -19,7 +19,6 @@ static const int64_t smallest_mapping = HUGE_PAGE;
 /* The mapping starts on a huge page's boundary but is not rounded up to one, so its tail takes
  * small pages and it never holds more memory than was asked for. */
 static void *map_huge_pages(int64_t bytes) {
-    if (bytes > INT64_MAX / 2) return NULL;
     int64_t length = lk_round_up(bytes, sysconf(_SC_PAGESIZE));
     char *mapping = mmap(NULL, (size_t)(length + HUGE_PAGE), PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -35,7 +34,7 @@ static void *map_huge_pages(int64_t bytes) {
 
 void *lk_host_allocate(lk_device *device, int64_t bytes) {
     (void)device;
-    if (bytes < 0) return NULL;
+    if (bytes < 0 || bytes > INT64_MAX / 2) return NULL;
     if (bytes >= smallest_mapping) return map_huge_pages(bytes);
     void *memory = NULL;
     if (posix_memalign(&memory, ALIGNMENT, (size_t)lk_max(bytes, 1)) != 0) return NULL;

@@ -69,7 +69,7 @@ typedef struct lk_rope_args {
  * h / (heads / kv_heads). */
 typedef struct lk_attention_args {
     int64_t rows, heads, kv_heads, head_size;
-    int64_t past;             /* cached keys before the first query; 0 in training */
+    int64_t past;             /* cached keys before the first query; 0 for backward */
     int64_t stride;           /* between the rows of q, k and v, and of their gradients */
     const int32_t *positions; /* [rows] */
     const float *q;           /* [rows, heads * head_size] */

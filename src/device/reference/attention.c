@@ -60,7 +60,7 @@ void lk_reference_attention_backward(lk_device *device, const lk_attention_args 
     int64_t size = args->head_size;
     for (int64_t row = 0; row < args->rows; row++)
         lk_reference_zero(device, dq + row * args->stride, args->heads * size);
-    for (int64_t key = 0; key < args->past + args->rows; key++) {
+    for (int64_t key = 0; key < args->rows; key++) {
         lk_reference_zero(device, dk + key * args->stride, args->kv_heads * size);
         lk_reference_zero(device, dv + key * args->stride, args->kv_heads * size);
     }

@@ -1,0 +1,75 @@
+/* The tuned back end. The files beside this one divide each operation among threads and caches,
+ * and leave the arithmetic to the kernels (kernels.h). Threads divide outputs, and a sum is split
+ * only at places that follow from its shape. */
+#ifndef LK_DEVICE_CPU_CPU_H
+#define LK_DEVICE_CPU_CPU_H
+
+#include "base/integers.h"
+#include "device/cpu/kernels.h"
+#include "device/cpu/pool.h"
+
+typedef struct lk_cpu {
+    lk_device device;
+    const lk_kernels *kernels;
+    lk_pool *pool;
+    int threads;
+    int64_t cache_floats; /* of one core's second-level cache */
+    /* Scratch, which means nothing between operations: a shared part, then one for each worker. */
+    float *shared;
+    int64_t shared_floats, worker_floats;
+    char name[32];
+} lk_cpu;
+
+int64_t lk_cpu_scratch_bytes(const lk_device_config *config);
+lk_status lk_cpu_create(const lk_device_config *config, lk_device **device);
+
+static inline float *lk_worker_scratch(const lk_cpu *cpu, int worker) {
+    return cpu->shared + cpu->shared_floats + worker * cpu->worker_floats;
+}
+
+/* An odd number of cache lines, so that the rows of a matrix fall into different cache sets. */
+static inline int64_t lk_padded_stride(int64_t columns) {
+    return (lk_divide_up(columns, LK_LINE) | 1) * LK_LINE;
+}
+
+/* Covers the items from 0 to `count` with ranges, on all threads. `size` is the number of floats
+ * in an item; a small job stays on the calling thread. */
+typedef void lk_range_task(const lk_cpu *, void *job, int64_t first, int64_t end);
+void lk_cpu_for_ranges(const lk_cpu *cpu, int64_t count, int64_t size, lk_range_task *task,
+                       void *job);
+
+/* The scratch that operations need, in floats. */
+typedef struct lk_scratch_need {
+    int64_t shared, per_worker;
+} lk_scratch_need;
+
+lk_scratch_need lk_product_scratch(const lk_device_limits *limits);
+lk_scratch_need lk_norm_scratch(const lk_device_limits *limits);
+lk_scratch_need lk_attention_scratch(const lk_device_limits *limits);
+lk_scratch_need lk_head_scratch(const lk_device_limits *limits);
+
+/* The entries of the operation table. */
+void lk_cpu_copy(lk_device *, float *to, const float *from, int64_t count);
+void lk_cpu_zero(lk_device *, float *to, int64_t count);
+void lk_cpu_sum(lk_device *, float *to, const float *const *terms, int term_count, int64_t count,
+                float scale);
+void lk_cpu_sum_squares(lk_device *, const float *x, int64_t count, lk_exact_sum *total);
+void lk_cpu_adamw(lk_device *, const lk_adamw_args *);
+void lk_cpu_sgd(lk_device *, const lk_sgd_args *);
+void lk_cpu_embed(lk_device *, const lk_embed_args *, const float *table, bool add, float *y);
+void lk_cpu_embed_backward(lk_device *, const lk_embed_args *, const float *dy, float *dtable);
+void lk_cpu_norm(lk_device *, const lk_norm_args *, float *y);
+void lk_cpu_norm_backward(lk_device *, const lk_norm_args *, const float *dy, bool add, float *dx,
+                          float *dgain, float *dbias);
+void lk_cpu_linear(lk_device *, const lk_linear_args *, const float *residual, float *y);
+void lk_cpu_linear_backward(lk_device *, const lk_linear_args *, const float *dy, float *dx);
+void lk_cpu_rope(lk_device *, const lk_rope_args *, bool inverse, float *x);
+void lk_cpu_attention(lk_device *, const lk_attention_args *);
+void lk_cpu_attention_backward(lk_device *, const lk_attention_args *, const float *dout, float *dq,
+                               float *dk, float *dv);
+void lk_cpu_activation(lk_device *, const lk_activation_args *, float *y);
+void lk_cpu_activation_backward(lk_device *, const lk_activation_args *, const float *dy,
+                                float *dx);
+void lk_cpu_head_loss(lk_device *, const lk_head_args *);
+
+#endif

@@ -1,0 +1,80 @@
+/* Operations on flat ranges. */
+#include <pthread.h>
+#include <string.h>
+
+#include "device/cpu/cpu.h"
+
+typedef struct sum_job {
+    float *to;
+    const float *const *terms;
+    int term_count;
+    float scale;
+} sum_job;
+
+static void copy_range(const lk_cpu *cpu, void *context, int64_t first, int64_t end) {
+    (void)cpu;
+    const sum_job *job = context;
+    memcpy(job->to + first, job->terms[0] + first, (size_t)(end - first) * sizeof(float));
+}
+
+void lk_cpu_copy(lk_device *device, float *to, const float *from, int64_t count) {
+    if (to == from) return;
+    lk_cpu_for_ranges((lk_cpu *)device, count, 1, copy_range, &(sum_job){to, &from, 1, 1});
+}
+
+static void zero_range(const lk_cpu *cpu, void *to, int64_t first, int64_t end) {
+    (void)cpu;
+    memset((float *)to + first, 0, (size_t)(end - first) * sizeof(float));
+}
+
+void lk_cpu_zero(lk_device *device, float *to, int64_t count) {
+    lk_cpu_for_ranges((lk_cpu *)device, count, 1, zero_range, to);
+}
+
+static void sum_range(const lk_cpu *cpu, void *context, int64_t first, int64_t end) {
+    const sum_job *job = context;
+    cpu->kernels->sum(job->to, job->terms, job->term_count, job->scale, first, end);
+}
+
+void lk_cpu_sum(lk_device *device, float *to, const float *const *terms, int term_count,
+                int64_t count, float scale) {
+    lk_cpu_for_ranges((lk_cpu *)device, count, 1, sum_range,
+                      &(sum_job){to, terms, term_count, scale});
+}
+
+typedef struct squares_job {
+    const float *x;
+    lk_exact_sum *total;
+    pthread_mutex_t lock;
+} squares_job;
+
+/* Ranges of single floats end between blocks, and exact sums merge in any order. */
+static void squares_range(const lk_cpu *cpu, void *context, int64_t first, int64_t end) {
+    squares_job *job = context;
+    lk_exact_sum part = {0};
+    cpu->kernels->sum_squares(job->x + first, end - first, &part);
+    pthread_mutex_lock(&job->lock);
+    lk_exact_merge(job->total, &part);
+    pthread_mutex_unlock(&job->lock);
+}
+
+void lk_cpu_sum_squares(lk_device *device, const float *x, int64_t count, lk_exact_sum *total) {
+    squares_job job = {x, total, PTHREAD_MUTEX_INITIALIZER};
+    lk_cpu_for_ranges((lk_cpu *)device, count, 1, squares_range, &job);
+}
+
+static void adamw_range(const lk_cpu *cpu, void *args, int64_t first, int64_t end) {
+    cpu->kernels->adamw(args, first, end);
+}
+
+void lk_cpu_adamw(lk_device *device, const lk_adamw_args *args) {
+    lk_cpu_for_ranges((lk_cpu *)device, args->count, 1, adamw_range, (void *)args);
+}
+
+static void sgd_range(const lk_cpu *cpu, void *args, int64_t first, int64_t end) {
+    cpu->kernels->sgd(args, first, end);
+}
+
+void lk_cpu_sgd(lk_device *device, const lk_sgd_args *args) {
+    lk_cpu_for_ranges((lk_cpu *)device, args->count, 1, sgd_range, (void *)args);
+}

@@ -1,0 +1,76 @@
+/* The kernels for 64-bit Arm. portable.c defines the primitives. */
+#include <arm_neon.h>
+#include <stdint.h>
+
+#define KERNELS lk_neon_kernels
+#define KERNELS_NAME "neon"
+
+enum { LANES = 4, TILE_VECTORS = 4, SQUARE = 4 };
+
+typedef float32x4_t vec;
+
+static inline vec vec_all(float x) {
+    return vdupq_n_f32(x);
+}
+static inline vec vec_load(const float *from) {
+    return vld1q_f32(from);
+}
+static inline void vec_store(float *to, vec x) {
+    vst1q_f32(to, x);
+}
+static inline vec vec_load_first(const float *from, int count) {
+    vec x = vec_all(0);
+    if (count > 0) x = vld1q_lane_f32(from, x, 0);
+    if (count > 1) x = vld1q_lane_f32(from + 1, x, 1);
+    if (count > 2) x = vld1q_lane_f32(from + 2, x, 2);
+    return x;
+}
+static inline void vec_store_first(float *to, vec x, int count) {
+    if (count > 0) vst1q_lane_f32(to, x, 0);
+    if (count > 1) vst1q_lane_f32(to + 1, x, 1);
+    if (count > 2) vst1q_lane_f32(to + 2, x, 2);
+}
+static inline vec vec_add(vec a, vec b) {
+    return vaddq_f32(a, b);
+}
+static inline vec vec_subtract(vec a, vec b) {
+    return vsubq_f32(a, b);
+}
+static inline vec vec_multiply(vec a, vec b) {
+    return vmulq_f32(a, b);
+}
+static inline vec vec_divide(vec a, vec b) {
+    return vdivq_f32(a, b);
+}
+static inline vec vec_sqrt(vec x) {
+    return vsqrtq_f32(x);
+}
+static inline vec vec_fma(vec a, vec b, vec c) {
+    return vfmaq_f32(c, a, b);
+}
+static inline vec vec_if_less(vec a, vec b, vec then, vec otherwise) {
+    return vbslq_f32(vcltq_f32(a, b), then, otherwise);
+}
+/* Arm's own maximum treats NaN and zeros differently. */
+static inline vec vec_max(vec a, vec b) {
+    return vec_if_less(b, a, a, b);
+}
+static inline vec vec_low_bits_to_exponent(vec x) {
+    return vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(x), 23));
+}
+static inline float vec_total(vec x) {
+    return vpadds_f32(vadd_f32(vget_low_f32(x), vget_high_f32(x)));
+}
+
+static inline void transpose_square(float *to, int64_t to_stride, const float *from,
+                                    int64_t from_stride) {
+    float32x4x2_t even = vzipq_f32(vec_load(from), vec_load(from + 2 * from_stride));
+    float32x4x2_t odd = vzipq_f32(vec_load(from + from_stride), vec_load(from + 3 * from_stride));
+    for (int half = 0; half < 2; half++) {
+        float32x4x2_t columns = vzipq_f32(even.val[half], odd.val[half]);
+        vec_store(to + 2 * half * to_stride, columns.val[0]);
+        vec_store(to + (2 * half + 1) * to_stride, columns.val[1]);
+    }
+}
+
+#include "device/cpu/kernels/table.h"

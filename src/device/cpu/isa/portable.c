@@ -1,0 +1,84 @@
+/* The kernels in plain C, for any processor. This file also defines what each vector primitive
+ * must compute, to the bit. */
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#define KERNELS lk_portable_kernels
+#define KERNELS_NAME "portable"
+
+enum {
+    LANES = 1,        /* floats in a vector; divides 16 */
+    TILE_VECTORS = 4, /* across the piece of a product that stays in registers; 2 or 4 */
+    SQUARE = 1        /* the side of what transpose_square transposes */
+};
+
+typedef float vec;
+
+static inline vec vec_all(float x) {
+    return x;
+}
+static inline vec vec_load(const float *from) {
+    return *from;
+}
+static inline void vec_store(float *to, vec x) {
+    *to = x;
+}
+
+/* These two touch the first `count` floats only, where count < LANES. Other lanes load as zero. */
+static inline vec vec_load_first(const float *from, int count) {
+    return count > 0 ? *from : 0;
+}
+static inline void vec_store_first(float *to, vec x, int count) {
+    if (count > 0) *to = x;
+}
+
+static inline vec vec_add(vec a, vec b) {
+    return a + b;
+}
+static inline vec vec_subtract(vec a, vec b) {
+    return a - b;
+}
+static inline vec vec_multiply(vec a, vec b) {
+    return a * b;
+}
+static inline vec vec_divide(vec a, vec b) {
+    return a / b;
+}
+static inline vec vec_sqrt(vec x) {
+    return sqrtf(x);
+}
+static inline vec vec_fma(vec a, vec b, vec c) {
+    return fmaf(a, b, c);
+}
+
+/* If either is NaN, these give b and `otherwise`. */
+static inline vec vec_max(vec a, vec b) {
+    return a > b ? a : b;
+}
+static inline vec vec_if_less(vec a, vec b, vec then, vec otherwise) {
+    return a < b ? then : otherwise;
+}
+
+/* Shifts the lowest bits of each lane into its exponent. */
+static inline vec vec_low_bits_to_exponent(vec x) {
+    uint32_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    bits <<= 23;
+    memcpy(&x, &bits, sizeof bits);
+    return x;
+}
+
+/* Adds the upper half of the lanes to the lower half until one lane is left. */
+static inline float vec_total(vec x) {
+    return x;
+}
+
+static inline void transpose_square(float *to, int64_t to_stride, const float *from,
+                                    int64_t from_stride) {
+    (void)to_stride;
+    (void)from_stride;
+    *to = *from;
+}
+
+#include "device/cpu/kernels/table.h"

@@ -1,0 +1,149 @@
+/* Kernels on one row: norms, RoPE and activations. */
+#ifndef LK_DEVICE_CPU_KERNELS_ROWS_H
+#define LK_DEVICE_CPU_KERNELS_ROWS_H
+
+#include "device/cpu/kernels/vector.h"
+
+/* What a norm subtracts from x. */
+SPECIALIZED vec center_of(const lk_norm_args *args, const float *x) {
+    if (args->kind == LK_NORM_RMS) return vec_all(0);
+    lanes sum = lanes_all(0);
+    for (int64_t i = 0; i < args->width; i += LK_LINE)
+        UNROLLED for (int p = 0; p < PARTS; p++) sum.part[p] =
+            vec_add(sum.part[p], load_until(x, i + p * LANES, args->width));
+    return vec_all(lanes_total(sum) / (float)args->width);
+}
+
+SPECIALIZED float norm_scale(const lk_norm_args *args, lanes squares) {
+    return 1 / sqrtf(lanes_total(squares) / (float)args->width + args->epsilon);
+}
+
+static void norm(const lk_norm_args *args, int64_t offset, float *y) {
+    const float *x = args->x + offset, *gain = args->gain, *bias = args->bias;
+    int64_t width = args->width;
+    vec center = center_of(args, x);
+    lanes squares = lanes_all(0);
+    for (int64_t i = 0; i < width; i += LK_LINE)
+        UNROLLED for (int p = 0; p < PARTS; p++) {
+            vec centered = vec_subtract(load_padded(x, i + p * LANES, width, center), center);
+            squares.part[p] = vec_fma(centered, centered, squares.part[p]);
+        }
+    vec scale = vec_all(norm_scale(args, squares));
+    for (int64_t i = 0; i < width; i += LANES) {
+        vec normal = vec_multiply(vec_subtract(load_until(x, i, width), center), scale);
+        vec shift = bias ? load_until(bias, i, width) : vec_all(0);
+        store_until(y + offset, i, width, vec_fma(normal, load_until(gain, i, width), shift));
+    }
+}
+
+static void norm_backward(const lk_norm_args *args, int64_t offset, const float *dy, bool add,
+                          float *dx, float *dgain, float *dbias) {
+    const float *x = args->x + offset, *gain = args->gain;
+    int64_t width = args->width;
+    dy += offset;
+    dx += offset;
+    vec center = center_of(args, x);
+    lanes squares = lanes_all(0), products = squares, gradients = squares;
+    for (int64_t i = 0; i < width; i += LK_LINE)
+        UNROLLED for (int p = 0; p < PARTS; p++) {
+            int64_t at = i + p * LANES;
+            vec centered = vec_subtract(load_padded(x, at, width, center), center);
+            vec dnormal = vec_multiply(load_until(dy, at, width), load_until(gain, at, width));
+            squares.part[p] = vec_fma(centered, centered, squares.part[p]);
+            products.part[p] = vec_fma(centered, dnormal, products.part[p]);
+            gradients.part[p] = vec_add(gradients.part[p], dnormal);
+        }
+    float scale = norm_scale(args, squares);
+    /* The parts of the gradient that normalizing removes, negated. */
+    vec along_x = vec_all(-lanes_total(products) * scale / (float)width);
+    vec along_ones =
+        vec_all(args->kind == LK_NORM_LAYER ? -lanes_total(gradients) / (float)width : 0);
+    for (int64_t i = 0; i < width; i += LANES) {
+        vec normal = vec_multiply(vec_subtract(load_until(x, i, width), center), vec_all(scale));
+        vec incoming = load_until(dy, i, width);
+        vec kept =
+            vec_fma(normal, along_x, vec_fma(incoming, load_until(gain, i, width), along_ones));
+        store_until(dx, i, width,
+                    vec_fma(kept, vec_all(scale), add ? load_until(dx, i, width) : vec_all(0)));
+        if (dgain)
+            store_until(dgain, i, width, vec_fma(incoming, normal, load_until(dgain, i, width)));
+        if (dbias) store_until(dbias, i, width, vec_add(incoming, load_until(dbias, i, width)));
+    }
+}
+
+static void rope(const lk_rope_args *args, int64_t row, bool inverse, float *x) {
+    int64_t half = args->head_size / 2, heads = args->heads;
+    const float *angles = args->table + args->positions[row] * args->head_size;
+    x += row * args->stride;
+    for (int64_t i = 0; i < half; i += LANES) {
+        vec cosine = load_until(angles, i, half);
+        vec sine = vec_multiply(load_until(angles + half, i, half), vec_all(inverse ? -1 : 1));
+        vec minus_sine = vec_multiply(sine, vec_all(-1));
+        for (int64_t head = 0; head < heads; head++) {
+            float *pairs = x + head * 2 * half;
+            vec first = load_until(pairs, i, half), second = load_until(pairs + half, i, half);
+            store_until(pairs, i, half, vec_fma(first, cosine, vec_multiply(second, minus_sine)));
+            store_until(pairs + half, i, half, vec_fma(second, cosine, vec_multiply(first, sine)));
+        }
+    }
+}
+
+/* (1 + tanh(u)) / 2 is sigmoid(2 u), so GELU is x sigmoid(linear x + cubic x^3). */
+static const float gelu_linear = 1.59576912F, gelu_cubic = 0.0713548163F;
+
+SPECIALIZED vec gelu_gate(vec x) {
+    return vec_sigmoid(
+        vec_multiply(x, vec_fma(vec_multiply(x, x), vec_all(gelu_cubic), vec_all(gelu_linear))));
+}
+
+static void activation(const lk_activation_args *args, int64_t row, float *y) {
+    int64_t width = args->width;
+    y += row * width;
+    if (args->kind == LK_SWIGLU) {
+        const float *x = args->x + row * 2 * width;
+        for (int64_t i = 0; i < width; i += LANES) {
+            vec gate = load_until(x, i, width), up = load_until(x + width, i, width);
+            store_until(y, i, width, vec_multiply(vec_multiply(gate, up), vec_sigmoid(gate)));
+        }
+    } else {
+        const float *x = args->x + row * width;
+        for (int64_t i = 0; i < width; i += LANES) {
+            vec value = load_until(x, i, width);
+            store_until(y, i, width, vec_multiply(value, gelu_gate(value)));
+        }
+    }
+}
+
+/* The derivative of x sigmoid(f(x)), where `open` is the sigmoid and `growth` is x f'(x). */
+SPECIALIZED vec gated_slope(vec open, vec growth) {
+    return vec_multiply(open, vec_fma(growth, vec_subtract(vec_all(1), open), vec_all(1)));
+}
+
+static void activation_backward(const lk_activation_args *args, int64_t row, const float *dy,
+                                float *dx) {
+    int64_t width = args->width, offset = row * (args->kind == LK_SWIGLU ? 2 * width : width);
+    const float *x = args->x + offset;
+    dy += row * width;
+    dx += offset;
+    if (args->kind == LK_SWIGLU) {
+        for (int64_t i = 0; i < width; i += LANES) {
+            vec gate = load_until(x, i, width), up = load_until(x + width, i, width);
+            vec incoming = load_until(dy, i, width), open = vec_sigmoid(gate);
+            store_until(dx, i, width,
+                        vec_multiply(vec_multiply(incoming, up), gated_slope(open, gate)));
+            store_until(dx + width, i, width, vec_multiply(vec_multiply(incoming, gate), open));
+        }
+    } else {
+        for (int64_t i = 0; i < width; i += LANES) {
+            vec value = load_until(x, i, width);
+            vec growth =
+                vec_multiply(value, vec_fma(vec_multiply(value, value), vec_all(3 * gelu_cubic),
+                                            vec_all(gelu_linear)));
+            store_until(
+                dx, i, width,
+                vec_multiply(load_until(dy, i, width), gated_slope(gelu_gate(value), growth)));
+        }
+    }
+}
+
+#endif

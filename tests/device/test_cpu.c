@@ -1,0 +1,196 @@
+/* What the tuned back end promises besides its values. */
+#include <math.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "device/cpu/cpu.h"
+#include "device/cpu/logarithm.h"
+#include "device/trial.h"
+#include "support/support.h"
+
+static void test_an_unknown_instruction_set_is_refused(void **state) {
+    (void)state;
+    lk_device *device = NULL;
+    lk_device_config config = {.kind = LK_DEVICE_CPU, .threads = 1};
+    setenv("LOCKSTEP_ISA", "sse9", 1);
+    lk_status status = lk_device_create(&config, &device);
+    unsetenv("LOCKSTEP_ISA");
+    assert_fails(status, LK_BAD_INPUT, "LOCKSTEP_ISA: 'sse9'");
+    assert_contains(status.message, "portable");
+    assert_null(device);
+}
+
+static void test_memory_is_zeroed_and_aligned(void **state) {
+    (void)state;
+    trial run = {.kind = LK_DEVICE_CPU, .threads = 1};
+    const lk_operations *ops = trial_begin(&run, (lk_device_limits){0});
+    static const int64_t sizes[] = {1, 1000, 1000, 2 << 20, (5 << 20) + 1};
+    for (int i = 0; i < 5; i++) {
+        unsigned char *memory = ops->allocate(run.device, sizes[i]);
+        assert_non_null(memory);
+        assert_int_equal((uintptr_t)memory % 256, 0);
+        assert_true(memory[0] == 0 && memcmp(memory, memory + 1, (size_t)sizes[i] - 1) == 0);
+        memset(memory, 1, (size_t)sizes[i]);
+        ops->release(run.device, memory, sizes[i]);
+    }
+    assert_null(ops->allocate(run.device, INT64_MAX));
+    ops->release(run.device, NULL, 4 << 20);
+    trial_end(&run);
+}
+
+static void test_scratch_is_bounded(void **state) {
+    (void)state;
+    lk_device_config config = {LK_DEVICE_CPU, 2, {0}};
+    assert_int_equal(lk_device_scratch_bytes(&config), 0);
+    config.limits = (lk_device_limits){4096, 4096, 576, 3072, 49152, 9, 3, 64};
+    assert_in_range(lk_device_scratch_bytes(&config), 1, 48 << 20);
+}
+
+static void test_exp_and_log_are_accurate(void **state) {
+    (void)state;
+    enum { COUNT = 20000 };
+    static float powers[COUNT];
+    const lk_kernels *kernels = NULL;
+    assert_ok(lk_choose_kernels(&kernels));
+    for (int i = 0; i < COUNT; i++)
+        powers[i] = (float)-i / 400;
+    float largest;
+    kernels->exponentiate(powers, COUNT, &largest);
+    assert_true(largest == 0 && powers[0] == 1);
+    for (int i = 0; i < COUNT; i++) {
+        assert_near(powers[i] / exp((double)((float)-i / 400)), 1, 4e-7);
+        assert_near(lk_log_of_sum(1 / powers[i]), log((double)(1 / powers[i])), 1e-9);
+    }
+}
+
+static bool all_finite(const float *values, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        if (!isfinite(values[i])) return false;
+    return true;
+}
+
+static void check_poison(float poison) {
+    enum { ROWS = 20, WIDTH = 8, COUNT = ROWS * WIDTH };
+    trial run = {.kind = LK_DEVICE_CPU, .threads = 1};
+    const lk_operations *ops =
+        trial_begin(&run, (lk_device_limits){ROWS, ROWS, WIDTH, WIDTH, ROWS, 1, 1, WIDTH});
+    float *bad = trial_floats(&run, COUNT, 1), *good = trial_floats(&run, COUNT, 1);
+    float *y = trial_floats(&run, COUNT, 1), *dx = trial_floats(&run, COUNT, 1), sums[ROWS];
+    bad[3 * WIDTH] = poison;
+    int32_t *counting = trial_integers(&run, ROWS);
+    for (int row = 0; row < ROWS; row++)
+        counting[row] = row;
+
+    for (lk_activation_kind kind = LK_SWIGLU; kind <= LK_GELU_TANH; kind++) {
+        lk_activation_args args = {kind, ROWS, WIDTH / 2, bad};
+        ops->activation(run.device, &args, y);
+        ops->activation_backward(run.device, &args, good, dx);
+        assert_false(all_finite(y, COUNT / 2) ||
+                     all_finite(dx, kind == LK_SWIGLU ? COUNT : COUNT / 2));
+    }
+    ops->norm(run.device,
+              &(lk_norm_args){LK_NORM_RMS, ROWS, 1, WIDTH, WIDTH, 1e-5F, bad, good, NULL}, y);
+    assert_false(all_finite(y, COUNT));
+    ops->attention(run.device, &(lk_attention_args){ROWS, 1, 1, WIDTH, 0, WIDTH, counting, good,
+                                                    bad, good, y, sums});
+    assert_false(all_finite(y, COUNT));
+    ops->head_loss(run.device,
+                   &(lk_head_args){ROWS, WIDTH, ROWS, good, bad, counting, 1, sums, dx, y});
+    assert_false(all_finite(sums, ROWS) || all_finite(dx, COUNT) || all_finite(y, COUNT));
+    lk_exact_sum total = {0};
+    ops->sum_squares(run.device, bad, COUNT, &total);
+    assert_true(isnan(lk_exact_value(&total)));
+    trial_end(&run);
+}
+
+static void test_nan_and_infinity_propagate(void **state) {
+    (void)state;
+    check_poison(NAN);
+    check_poison(INFINITY);
+    check_poison(-INFINITY);
+}
+
+static void test_a_short_block_counts_as_if_filled_with_zeros(void **state) {
+    (void)state;
+    trial run = {.kind = LK_DEVICE_CPU, .threads = 1};
+    const lk_operations *ops = trial_begin(&run, (lk_device_limits){0});
+    float *x = trial_floats(&run, LK_BLOCK, 1);
+    for (int count = LK_BLOCK - 1; count > 0; count--) {
+        lk_exact_sum cut = {0}, filled = {0};
+        ops->sum_squares(run.device, x, count, &cut);
+        x[count] = 0;
+        ops->sum_squares(run.device, x, LK_BLOCK, &filled);
+        assert_memory_equal(&cut, &filled, sizeof cut);
+    }
+    trial_end(&run);
+}
+
+typedef struct polls {
+    pthread_t caller;
+    atomic_int on_caller, elsewhere;
+} polls;
+
+static void count_poll(void *context) {
+    polls *seen = context;
+    (*(pthread_equal(pthread_self(), seen->caller) ? &seen->on_caller : &seen->elsewhere))++;
+}
+
+static void nap(void *job, int64_t task, int worker) {
+    (void)worker;
+    lk_sleep(2e-3);
+    ((atomic_int *)job)[task]++;
+}
+
+static void test_only_the_calling_thread_polls(void **state) {
+    (void)state;
+    for (int threads = 1; threads <= 3; threads++) {
+        polls seen = {.caller = pthread_self()};
+        trial run = {.kind = LK_DEVICE_CPU, .threads = threads};
+        trial_begin(&run, (lk_device_limits){0});
+        run.device->poll = count_poll;
+        run.device->poll_context = &seen;
+        atomic_int runs[12] = {0};
+        lk_pool_run(((lk_cpu *)run.device)->pool, 12, nap, runs);
+        for (int task = 0; task < 12; task++)
+            assert_int_equal(runs[task], 1);
+        assert_true(seen.on_caller >= (threads == 1 ? 12 : 1));
+        assert_int_equal(seen.elsewhere, 0);
+        trial_end(&run);
+    }
+}
+
+static void add_one(void *job, int64_t task, int worker) {
+    (void)worker;
+    ((int *)job)[task]++;
+}
+
+static void test_many_short_jobs_run_each_task_once(void **state) {
+    (void)state;
+    trial run = {.kind = LK_DEVICE_CPU, .threads = 5};
+    trial_begin(&run, (lk_device_limits){0});
+    int runs[8] = {0};
+    for (int job = 0; job < 80000; job++) {
+        lk_pool_run(((lk_cpu *)run.device)->pool, job % 8 + 1, add_one, runs);
+        if (job % 4000 == 0) lk_sleep(1e-3); /* lets the workers fall asleep */
+    }
+    for (int task = 0; task < 8; task++)
+        assert_int_equal(runs[task], 10000 * (8 - task));
+    trial_end(&run);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_an_unknown_instruction_set_is_refused),
+        cmocka_unit_test(test_memory_is_zeroed_and_aligned),
+        cmocka_unit_test(test_scratch_is_bounded),
+        cmocka_unit_test(test_exp_and_log_are_accurate),
+        cmocka_unit_test(test_nan_and_infinity_propagate),
+        cmocka_unit_test(test_a_short_block_counts_as_if_filled_with_zeros),
+        cmocka_unit_test(test_only_the_calling_thread_polls),
+        cmocka_unit_test(test_many_short_jobs_run_each_task_once),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

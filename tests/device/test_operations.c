@@ -1,0 +1,68 @@
+/* Each tuned operation is close to the reference, and has the same bits on every instruction set
+ * of this processor and on any number of threads. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "device/cpu/kernels.h"
+#include "device/trial.h"
+#include "support/support.h"
+
+static void assert_close(const trial *run, const trial *oracle, double tolerance, int variant) {
+    assert_int_equal(run->buffer_count, oracle->buffer_count);
+    for (int b = 0; b < run->buffer_count; b++) {
+        const float *values = run->buffers[b].values, *expected = oracle->buffers[b].values;
+        int64_t count = run->buffers[b].count;
+        if (memcmp((const void *)values, (const void *)expected, (size_t)count * sizeof(float)) ==
+            0)
+            continue;
+        double largest = 0;
+        for (int64_t i = 0; i < count; i++)
+            largest = fmax(largest, fabsf(expected[i]));
+        for (int64_t i = 0; i < count; i++)
+            if (!(fabsf(values[i] - expected[i]) <= tolerance * largest))
+                fail_msg("%s, variant %d, buffer %d, element %lld: %.9g, expected %.9g",
+                         run->device->name, variant, b, (long long)i, values[i], expected[i]);
+    }
+}
+
+static void check_variant(const trial_case *subject, int variant) {
+    const lk_kernels *usable[LK_MAX_ISAS];
+    int isas = lk_usable_kernels(usable);
+    trial oracle = {.kind = LK_DEVICE_REFERENCE};
+    subject->run(&oracle, variant);
+    uint64_t first = 0;
+    for (int isa = 0; isa < isas; isa++) {
+        setenv("LOCKSTEP_ISA", usable[isa]->name, 1);
+        bool slow = isa > 0 && usable[isa] == &lk_portable_kernels;
+        for (int threads = slow ? 3 : 1; threads <= 3; threads++) {
+            trial run = {.kind = LK_DEVICE_CPU, .threads = threads};
+            subject->run(&run, variant);
+            assert_contains(run.device->name, usable[isa]->name);
+            assert_close(&run, &oracle, subject->tolerance, variant);
+            if (isa == 0 && threads == 1) first = trial_fingerprint(&run);
+            if (trial_fingerprint(&run) != first)
+                fail_msg("%s, variant %d: other bits on %d threads", run.device->name, variant,
+                         threads);
+            trial_end(&run);
+        }
+    }
+    trial_end(&oracle);
+}
+
+static void check_case(void **state) {
+    const trial_case *subject = *state;
+    for (int variant = 0; variant < subject->variants; variant++)
+        check_variant(subject, variant);
+}
+
+int main(void) {
+    int failed = 0;
+    for (int c = 0; c < trial_case_count; c++) {
+        const struct CMUnitTest tests[] = {{.name = trial_cases[c].name,
+                                            .test_func = check_case,
+                                            .initial_state = (void *)&trial_cases[c]}};
+        failed += cmocka_run_group_tests_name(trial_cases[c].name, tests, NULL, NULL);
+    }
+    return failed;
+}

@@ -1,0 +1,44 @@
+/* One run of some operations on one device, with seeded inputs, whose buffers can be compared with
+ * those of the same run on another device. It needs no test framework, so it cross-compiles. */
+#ifndef LK_TESTS_DEVICE_TRIAL_H
+#define LK_TESTS_DEVICE_TRIAL_H
+
+#include "device/device.h"
+
+enum { TRIAL_BUFFERS = 32 };
+
+typedef struct trial {
+    lk_device_kind kind;
+    int threads;
+    lk_device *device;
+    int buffer_count;
+    struct trial_buffer {
+        float *values;
+        int64_t count;
+    } buffers[TRIAL_BUFFERS];
+} trial;
+
+/* Creates the device, with its scratch full of NaN. A failure ends the program. */
+const lk_operations *trial_begin(trial *run, lk_device_limits limits);
+void trial_end(trial *run);
+
+/* Values within 3.5 * spread of zero. Touching the float after the last one is a fault. */
+float *trial_floats(trial *run, int64_t count, float spread);
+/* Zeros, with the same guard. */
+int32_t *trial_integers(trial *run, int64_t count);
+
+/* A hash of every bit of every buffer. */
+uint64_t trial_fingerprint(const trial *run);
+
+/* An operation at `variants` different sizes and settings. */
+typedef struct trial_case {
+    const char *name;
+    void (*run)(trial *run, int variant);
+    int variants;
+    double tolerance; /* against the reference, as a share of a buffer's largest value */
+} trial_case;
+
+extern const trial_case trial_cases[];
+extern const int trial_case_count;
+
+#endif
