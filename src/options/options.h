@@ -34,6 +34,7 @@ enum { LK_OPTION_DEVICE_CPU, LK_OPTION_DEVICE_REFERENCE };
 enum { LK_MAX_OPTIONS = 128 };
 
 /* An option whose default depends on others is 0 or NULL until src/train/ settles it. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): fields are grouped by topic */
 typedef struct lk_options {
     lk_command command;
     lk_arena arena; /* owns all text */
