@@ -1,0 +1,268 @@
+/* Absent keys have transformers' defaults, except for the sizes that no real file leaves out. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "store/config_json.h"
+#include "store/model_folder.h"
+
+/* The first fault stays in `status`, so the reading goes on without a check at every key. */
+typedef struct key_reader {
+    const json_t *object;
+    lk_status *status;
+} key_reader;
+
+static void refuse(key_reader keys, const char *key, const json_t *value, const char *reason) {
+    if (keys.status->code) return;
+    char *shown = value ? json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)) : NULL;
+    *keys.status =
+        lk_fail(LK_BAD_INPUT, "%s is %.200s; %s", key, shown ? shown : "missing", reason);
+    free(shown);
+}
+
+static const json_t *member(key_reader keys, const char *key) {
+    return lk_json_member(keys.object, key);
+}
+
+static void refuse_member(key_reader keys, const char *key, const char *reason) {
+    refuse(keys, key, member(keys, key), reason);
+}
+
+static double number(key_reader keys, const char *key) {
+    if (!json_is_number(member(keys, key))) refuse_member(keys, key, "it must be a number");
+    return json_number_value(member(keys, key));
+}
+
+static double number_or(key_reader keys, const char *key, double fallback) {
+    return member(keys, key) ? number(keys, key) : fallback;
+}
+
+/* 12.0 counts: some tools write every number so. */
+static int64_t integer(key_reader keys, const char *key) {
+    const json_t *value = member(keys, key);
+    double real = json_number_value(value);
+    if (json_is_number(value) && real > -1e15 && real < 1e15 && real == (double)(int64_t)real)
+        return (int64_t)real;
+    refuse(keys, key, value, "it must be a whole number of at most 15 digits");
+    return 0;
+}
+
+static int64_t integer_or(key_reader keys, const char *key, int64_t fallback) {
+    return member(keys, key) ? integer(keys, key) : fallback;
+}
+
+static bool switch_or(key_reader keys, const char *key, bool fallback) {
+    const json_t *value = member(keys, key);
+    if (value && !json_is_boolean(value)) refuse(keys, key, value, "it must be true or false");
+    return value ? json_is_true(value) : fallback;
+}
+
+static bool is_word(const json_t *value, const char *word) {
+    return json_is_string(value) && strcmp(json_string_value(value), word) == 0;
+}
+
+/* Absent, {} or []. */
+static bool is_empty(const json_t *value) {
+    return !value || (json_is_object(value) && json_object_size(value) == 0) ||
+           (json_is_array(value) && json_array_size(value) == 0);
+}
+
+static lk_family read_family(key_reader keys) {
+    for (lk_family family = LK_LLAMA; family <= LK_GPT2; family++)
+        if (is_word(member(keys, "model_type"), lk_spelling_of(family)->model_type)) return family;
+    refuse_member(keys, "model_type", "the implemented ones are llama, qwen2, qwen3 and gpt2");
+    return LK_LLAMA;
+}
+
+static void check_architectures(key_reader keys, const lk_family_spelling *spelling) {
+    const json_t *list = member(keys, "architectures");
+    bool known = is_empty(list);
+    for (size_t i = 0; i < json_array_size(list); i++)
+        known |= is_word(json_array_get(list, i), spelling->architecture) ||
+                 is_word(json_array_get(list, i), spelling->base_architecture);
+    char reason[80];
+    snprintf(reason, sizeof reason, "only %s is implemented", spelling->architecture);
+    if (!known) refuse(keys, "architectures", list, reason);
+}
+
+static void check_switches(key_reader keys) {
+    static const struct {
+        const char *key;
+        bool implemented;
+    } switches[] = {{"add_cross_attention", false},
+                    {"is_causal", true},
+                    {"is_encoder_decoder", false},
+                    {"rope_interleaved", false},
+                    {"scale_attn_by_inverse_layer_idx", false},
+                    {"scale_attn_weights", true},
+                    {"use_sliding_window", false}};
+    for (size_t i = 0; i < sizeof switches / sizeof *switches; i++) {
+        bool implemented = switches[i].implemented;
+        if (switch_or(keys, switches[i].key, implemented) != implemented)
+            refuse_member(keys, switches[i].key,
+                          implemented ? "only true is implemented" : "only false is implemented");
+    }
+}
+
+static void check_features(key_reader keys, lk_family family) {
+    if (!is_empty(member(keys, "quantization_config")))
+        refuse_member(
+            keys, "quantization_config",
+            "quantized weights cannot be read, so use the model's F32, F16 or BF16 version");
+    if (lk_json_member(member(keys, "auto_map"), "AutoModelForCausalLM"))
+        refuse_member(keys, "auto_map", "a model that brings its own code is not implemented");
+    if (!is_empty(member(keys, "pruned_heads")))
+        refuse_member(keys, "pruned_heads", "pruning is not implemented");
+    /* Qwen's files name a window that only use_sliding_window turns on. */
+    if (family != LK_QWEN2 && family != LK_QWEN3 && member(keys, "sliding_window"))
+        refuse_member(keys, "sliding_window", "only full attention is implemented");
+    const json_t *types = member(keys, "layer_types");
+    for (size_t i = 0; i < json_array_size(types); i++)
+        if (!is_word(json_array_get(types, i), "full_attention"))
+            refuse(keys, "an entry of layer_types", json_array_get(types, i),
+                   "only full_attention is implemented");
+}
+
+static void check_activation(key_reader keys, const lk_model_config *config) {
+    const char *key = lk_spelling_of(config->family)->activation;
+    const json_t *name = member(keys, key);
+    if (!name) return;
+    if (config->activation == LK_SWIGLU) {
+        if (!is_word(name, "silu") && !is_word(name, "swish"))
+            refuse(keys, key, name, "only silu is implemented for this family");
+    } else if (!is_word(name, "gelu_new") && !is_word(name, "gelu_pytorch_tanh") &&
+               !is_word(name, "gelu_fast")) {
+        refuse(keys, key, name, "only gelu_new, the tanh form, is implemented for this family");
+    }
+}
+
+/* As in transformers 5: rope_scaling replaces rope_parameters, and an inner value beats an outer.
+ */
+static lk_rope_config read_rope(key_reader keys, int64_t max_positions) {
+    const char *key = is_empty(member(keys, "rope_scaling")) ? "rope_parameters" : "rope_scaling";
+    key_reader inner = {member(keys, key), keys.status};
+    if (inner.object && !json_is_object(inner.object))
+        refuse_member(keys, key, "it must be an object or null");
+    if (member(inner, "full_attention"))
+        refuse_member(keys, key, "RoPE settings for each type of layer are not implemented");
+    const char *partial = "partial_rotary_factor";
+    key_reader with_partial = member(inner, partial) ? inner : keys;
+    if (number_or(with_partial, partial, 1) != 1)
+        refuse_member(with_partial, partial, "only 1 is implemented");
+
+    lk_rope_config rope = {.theta =
+                               number_or(inner, "rope_theta", number_or(keys, "rope_theta", 1e4))};
+    const json_t *type = member(inner, member(inner, "rope_type") ? "rope_type" : "type");
+    if (!type || is_word(type, "default")) return rope;
+    if (!is_word(type, "llama3"))
+        refuse(keys, "rope_type", type, "only default and llama3 are implemented");
+    rope.factor = number(inner, "factor");
+    if (rope.factor < 1) refuse_member(inner, "factor", "it must be at least 1");
+    rope.low_frequency_factor = number(inner, "low_freq_factor");
+    rope.high_frequency_factor = number(inner, "high_freq_factor");
+    const char *original = "original_max_position_embeddings"; /* here the outer value wins */
+    rope.original_positions =
+        integer_or(keys, original, integer_or(inner, original, max_positions));
+    return rope;
+}
+
+static void read_llama_keys(key_reader keys, lk_model_config *config) {
+    const lk_size_names *sizes = lk_spelling_of(config->family)->sizes;
+    config->layers = integer(keys, sizes->layers);
+    config->hidden = integer(keys, sizes->hidden);
+    config->heads = integer(keys, sizes->heads);
+    config->kv_heads = integer_or(keys, sizes->kv_heads, config->heads);
+    int64_t shared_out = config->heads > 0 ? config->hidden / config->heads : 0;
+    config->head_size =
+        integer_or(keys, sizes->head_size, config->family == LK_QWEN3 ? 128 : shared_out);
+    config->ffn = integer(keys, sizes->ffn);
+    config->max_positions =
+        integer_or(keys, sizes->max_positions, config->family == LK_LLAMA ? 2048 : 32768);
+    config->rope = read_rope(keys, config->max_positions);
+    if (config->family != LK_QWEN2)
+        config->qkv_bias = config->attention_output_bias = switch_or(keys, "attention_bias", false);
+    config->mlp_bias = switch_or(keys, "mlp_bias", false);
+    if (config->mlp_bias && config->family != LK_LLAMA)
+        refuse_member(keys, "mlp_bias", "only false is implemented for this family");
+    if (!member(keys, "pad_token_id")) return;
+    int64_t padding = integer(keys, "pad_token_id"); /* negative ones count from the end */
+    config->padding_token = padding < 0 ? config->vocabulary + padding : padding;
+}
+
+/* transformers takes Llama's keys for GPT-2 too, in preference to its own. */
+static void read_gpt2_keys(key_reader keys, lk_model_config *config) {
+    const lk_size_names *own = lk_spelling_of(LK_GPT2)->sizes;
+    const lk_size_names *alias = lk_spelling_of(LK_LLAMA)->sizes;
+    config->layers = integer(keys, member(keys, alias->layers) ? alias->layers : own->layers);
+    config->hidden = integer(keys, member(keys, alias->hidden) ? alias->hidden : own->hidden);
+    config->heads = integer(keys, member(keys, alias->heads) ? alias->heads : own->heads);
+    config->kv_heads = config->heads;
+    config->head_size = config->heads > 0 ? config->hidden / config->heads : 0;
+    config->ffn = integer_or(keys, own->ffn, 4 * config->hidden);
+    config->max_positions =
+        integer_or(keys, alias->max_positions, integer_or(keys, own->max_positions, 1024));
+}
+
+static void note_dropout(key_reader keys, lk_family family, const lk_reporter *reporter) {
+    static const char *const names[] = {"attention_dropout", "attn_pdrop", "embd_pdrop",
+                                        "resid_pdrop"};
+    bool gpt2 = family == LK_GPT2;
+    char list[160] = "";
+    for (int i = gpt2 ? 1 : 0; i < (gpt2 ? 4 : 1); i++) {
+        double rate = number_or(keys, names[i], gpt2 ? 0.1 : 0);
+        size_t length = strlen(list);
+        if (rate != 0)
+            snprintf(list + length, sizeof list - length, "%s%s %g", length ? ", " : "", names[i],
+                     rate);
+    }
+    if (*list && !keys.status->code)
+        lk_note(reporter, "dropout is not applied, though config.json asks for it (%s)", list);
+}
+
+static lk_status parse_config(const json_t *json, const lk_reporter *reporter,
+                              lk_model_config *config) {
+    lk_status status = lk_ok();
+    key_reader keys = {json, &status};
+    lk_family family = read_family(keys);
+    const lk_family_spelling *spelling = lk_spelling_of(family);
+    *config = lk_family_config(family);
+    check_architectures(keys, spelling);
+    check_switches(keys);
+    check_features(keys, family);
+    check_activation(keys, config);
+    config->vocabulary = integer(keys, spelling->sizes->vocabulary);
+    config->tied_head = switch_or(keys, "tie_word_embeddings", family == LK_GPT2);
+    config->norm_epsilon = number_or(keys, spelling->epsilon, family == LK_GPT2 ? 1e-5 : 1e-6);
+    if (family == LK_GPT2)
+        read_gpt2_keys(keys, config);
+    else
+        read_llama_keys(keys, config);
+    if (!status.code) status = lk_model_config_check_as(config, spelling->sizes);
+    note_dropout(keys, family, reporter);
+    return status;
+}
+
+lk_status lk_import_config(const char *folder, const lk_reporter *reporter, json_t **json,
+                           lk_model_config *config) {
+    *json = NULL;
+    lk_path path = lk_path_join(folder, "config.json");
+    if (!lk_is_file(path.text) && lk_is_file(lk_path_join(folder, "adapter_config.json").text))
+        return lk_fail(LK_BAD_INPUT,
+                       "%s holds an adapter, not a whole model; merge it into its base model "
+                       "first, with PEFT's merge_and_unload()",
+                       folder);
+    if (!lk_is_file(path.text))
+        return lk_fail(LK_BAD_INPUT,
+                       "%s has no config.json; a model folder holds that and model.safetensors",
+                       folder);
+    LK_TRY(lk_read_json_object(path.text, json));
+    return lk_explain(parse_config(*json, reporter, config), "%s", path.text);
+}
+
+lk_status lk_read_model_config(const char *folder, const lk_reporter *reporter,
+                               lk_model_config *config) {
+    json_t *json;
+    lk_status status = lk_import_config(folder, reporter, &json, config);
+    json_decref(json);
+    return status;
+}

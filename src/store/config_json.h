@@ -1,0 +1,28 @@
+/* Between a Hugging Face config.json and lk_model_config. */
+#ifndef LK_STORE_CONFIG_JSON_H
+#define LK_STORE_CONFIG_JSON_H
+
+#include "model/config.h"
+#include "store/json_file.h"
+
+/* How transformers spells a family. */
+typedef struct lk_family_spelling {
+    const char *model_type;
+    const char *architecture, *base_architecture; /* with the head, and without */
+    const lk_size_names *sizes;
+    const char *epsilon, *activation;
+} lk_family_spelling;
+
+const lk_family_spelling *lk_spelling_of(lk_family family);
+
+/* Reads the folder's config.json. The caller calls json_decref on `json`, also on failure. */
+lk_status lk_import_config(const char *folder, const lk_reporter *reporter, json_t **json,
+                           lk_model_config *config);
+
+/* A config.json that transformers 4 and 5 both read. NULL when memory runs out. */
+json_t *lk_export_config(const lk_model_config *config);
+
+/* Makes an imported config.json describe the weights as they are exported. */
+bool lk_describe_exported_weights(const lk_model_config *config, json_t *json);
+
+#endif
