@@ -76,7 +76,8 @@ static lk_status encode_prompt(generation *self) {
 
 static lk_status prepare(generation *self) {
     const lk_options *options = self->options;
-    LK_TRY(lk_model_folder_open(options->model, terminal_reporter(), &self->folder));
+    /* No reporter: a folder's notes, such as the one on dropout, concern training. */
+    LK_TRY(lk_model_folder_open(options->model, NULL, &self->folder));
     const lk_model_config *model = lk_model_folder_config(self->folder);
     self->vocabulary = (int32_t)model->vocabulary;
     LK_TRY(open_tokenizer(self));
