@@ -1,9 +1,11 @@
 #include "data/splitter.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/integers.h"
 #include "data/buffer.h"
+#include "data/unicode_versions.h"
 
 enum { MAX_PATTERN_BYTES = 16 << 10 };
 
@@ -22,59 +24,85 @@ static const char *difference_at(const char *pattern, const char *at, bool in_cl
     return !strncmp(at, "(*", 2) ? "this kind of group" : NULL;
 }
 
-static lk_status translate(const char *pattern, lk_buffer *translated) {
+static bool append_text(lk_buffer *buffer, const char *text) {
+    return lk_buffer_append(buffer, text, (int64_t)strlen(text));
+}
+
+/* `at` is a category such as \p{L}. */
+static bool append_category(lk_buffer *translated, const char *at, bool in_class) {
+    bool fits = append_text(translated, in_class ? "" : "[") && lk_buffer_append(translated, at, 5);
+    lk_character_ranges ranges = lk_recent_characters(at[3]);
+    for (int i = 0; fits && i < ranges.count; i++) {
+        char range[32];
+        snprintf(range, sizeof range, "\\x{%x}-\\x{%x}", ranges.bounds[i][0], ranges.bounds[i][1]);
+        fits = append_text(translated, range);
+    }
+    return fits && append_text(translated, in_class ? "" : "]");
+}
+
+static lk_status translate(const char *pattern, bool recent, lk_buffer *translated) {
     bool in_class = false;
     for (const char *at = pattern; *at;) {
         const char *difference = difference_at(pattern, at, in_class);
         if (difference)
             return lk_fail(LK_BAD_INPUT, "%s, at offset %d of its pattern, is not supported",
                            difference, (int)(at - pattern));
-        const char *replacement = NULL;
-        if (!strncmp(at, "\\s", 2)) replacement = in_class ? SPACE : "[" SPACE "]";
-        if (!strncmp(at, "\\S", 2) && !in_class) replacement = "[^" SPACE "]";
-        int64_t length = at[0] == '\\' && at[1] ? 2 : 1;
-        if (!lk_buffer_append(translated, replacement ? replacement : at,
-                              replacement ? (int64_t)strlen(replacement) : length))
-            return lk_out_of_memory();
+        bool category = recent && !strncmp(at, "\\p{", 3) && at[3] && at[4] == '}', fits;
+        int64_t length = category ? 5 : at[0] == '\\' && at[1] ? 2 : 1;
+        if (category)
+            fits = append_category(translated, at, in_class);
+        else if (!strncmp(at, "\\s", 2))
+            fits = append_text(translated, in_class ? SPACE : "[" SPACE "]");
+        else if (!strncmp(at, "\\S", 2) && !in_class)
+            fits = append_text(translated, "[^" SPACE "]");
+        else
+            fits = lk_buffer_append(translated, at, length);
+        if (!fits) return lk_out_of_memory();
         if (*at == '[' || *at == ']') in_class = *at == '[';
         at += length;
     }
     return lk_ok();
 }
 
-static lk_status compile(lk_splitter *splitter, const void *pattern, size_t size, uint32_t flags) {
+static lk_status compile(lk_expression *expression, const void *pattern, size_t size,
+                         uint32_t flags) {
     int error;
     size_t offset;
-    splitter->code = pcre2_compile(pattern, size, flags | PCRE2_UTF, &error, &offset, NULL);
-    if (!splitter->code) {
+    expression->code = pcre2_compile(pattern, size, flags | PCRE2_UTF, &error, &offset, NULL);
+    if (!expression->code) {
         PCRE2_UCHAR cause[200];
         pcre2_get_error_message(error, cause, sizeof cause);
         return lk_fail(LK_BAD_INPUT, "its pattern cannot be used: %s", (const char *)cause);
     }
     uint32_t matches_nothing;
-    pcre2_pattern_info(splitter->code, PCRE2_INFO_MATCHEMPTY, &matches_nothing);
+    pcre2_pattern_info(expression->code, PCRE2_INFO_MATCHEMPTY, &matches_nothing);
     if (matches_nothing)
         return lk_fail(LK_BAD_INPUT, "a pattern that can match the empty string is not supported");
-    splitter->compiled_to_machine_code = !pcre2_jit_compile(splitter->code, PCRE2_JIT_COMPLETE);
+    expression->machine_code = !pcre2_jit_compile(expression->code, PCRE2_JIT_COMPLETE);
     return lk_ok();
 }
 
-lk_status lk_splitter_compile(lk_splitter *splitter, const char *pattern, bool literal) {
-    if (!*pattern || strlen(pattern) > MAX_PATTERN_BYTES)
-        return lk_fail(LK_BAD_INPUT, "its pattern must have 1 to %d bytes", MAX_PATTERN_BYTES);
-    if (literal) return compile(splitter, pattern, strlen(pattern), PCRE2_LITERAL);
+static lk_status compile_translated(lk_expression *expression, const char *pattern, bool recent) {
     lk_buffer translated = {0};
-    lk_status status = translate(pattern, &translated);
+    lk_status status = translate(pattern, recent, &translated);
     if (!status.code)
-        status = compile(splitter, translated.items, (size_t)translated.size,
+        status = compile(expression, translated.items, (size_t)translated.size,
                          PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C);
     lk_buffer_free(&translated);
     return status;
 }
 
+lk_status lk_splitter_compile(lk_splitter *splitter, const char *pattern, bool literal) {
+    if (!*pattern || strlen(pattern) > MAX_PATTERN_BYTES)
+        return lk_fail(LK_BAD_INPUT, "its pattern must have 1 to %d bytes", MAX_PATTERN_BYTES);
+    if (literal) return compile(&splitter->usual, pattern, strlen(pattern), PCRE2_LITERAL);
+    LK_TRY(compile_translated(&splitter->usual, pattern, false));
+    return compile_translated(&splitter->recent, pattern, true);
+}
+
 void lk_splitter_free(lk_splitter *splitter) {
-    pcre2_code_free(splitter->code);
-    splitter->code = NULL;
+    pcre2_code_free(splitter->usual.code);
+    pcre2_code_free(splitter->recent.code);
 }
 
 bool lk_matcher_create(lk_matcher *matcher) {
@@ -92,12 +120,17 @@ void lk_matcher_free(lk_matcher *matcher) {
 }
 
 static void find_match(const lk_splitter *splitter, lk_matcher *matcher, lk_split *split) {
+    if (!split->expression)
+        split->expression =
+            splitter->recent.code && lk_has_recent_character(split->text, split->size)
+                ? &splitter->recent
+                : &splitter->usual;
     /* A sound pattern passes over a long run of spaces a few times. */
     int64_t steps = 100000 + 32 * (split->size - split->position);
     pcre2_set_match_limit(matcher->context, (uint32_t)lk_min(steps, UINT32_MAX));
-    int found = (splitter->compiled_to_machine_code ? pcre2_jit_match : pcre2_match)(
-        splitter->code, (PCRE2_SPTR)split->text, (size_t)split->size, (size_t)split->position,
-        PCRE2_NO_UTF_CHECK, matcher->data, matcher->context);
+    int found = (split->expression->machine_code ? pcre2_jit_match : pcre2_match)(
+        split->expression->code, (PCRE2_SPTR)split->text, (size_t)split->size,
+        (size_t)split->position, PCRE2_NO_UTF_CHECK, matcher->data, matcher->context);
     const size_t *bounds = pcre2_get_ovector_pointer(matcher->data);
     if (found < 0 ? found != PCRE2_ERROR_NOMATCH : bounds[1] <= bounds[0]) matcher->gave_up = true;
     split->match_start = found < 0 ? split->size : (int64_t)bounds[0];

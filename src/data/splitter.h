@@ -9,9 +9,14 @@
 
 #include "base/status.h"
 
-typedef struct lk_splitter {
+typedef struct lk_expression {
     pcre2_code *code;
-    bool compiled_to_machine_code;
+    bool machine_code;
+} lk_expression;
+
+typedef struct lk_splitter {
+    lk_expression usual;
+    lk_expression recent; /* slower, as it lists the characters that PCRE2 may not know yet */
     bool keep_matches, keep_gaps;
 } lk_splitter;
 
@@ -36,6 +41,7 @@ typedef struct lk_split {
     const char *text;
     int64_t size;
     int64_t position, match_start, match_end;
+    const lk_expression *expression;
 } lk_split;
 
 /* Starts `piece` on the next piece of `split`. False at the end, or if the matcher gave up. */

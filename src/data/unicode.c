@@ -4,6 +4,8 @@
 #include <string.h>
 #include <utf8proc.h>
 
+#include "data/unicode_versions.h"
+
 int64_t lk_utf8_valid_size(const char *text, int64_t size) {
     int64_t position = 0;
     while (position < size) {
@@ -38,6 +40,9 @@ int32_t lk_utf8_previous(const char *text, int64_t *position) {
 
 lk_character_kind lk_character_kind_of(int32_t character) {
     if ((character >= '\t' && character <= '\r') || character == 0x85) return LK_CHARACTER_SPACE;
+    if (lk_is_recent(character, 'L')) return LK_CHARACTER_LETTER;
+    if (lk_is_recent(character, 'M')) return LK_CHARACTER_MARK;
+    if (lk_is_recent(character, 'N')) return LK_CHARACTER_NUMBER;
     switch (utf8proc_category_string(character)[0]) {
     case 'Z':
         return LK_CHARACTER_SPACE;
@@ -120,8 +125,8 @@ static bool normalize_span(lk_normal_form form, const char *text, int64_t size, 
 
 /* Normalizing leaves it as it is, and never joins it to what comes before. */
 static bool is_inert(int32_t character) {
-    /* utf8proc before 2.11 takes U+11A7 for a final consonant, and loses it after a syllable. */
-    return character < 0x80 || character == 0x11a7;
+    /* Older utf8proc takes U+11A7 for a final consonant, and loses it after a syllable. */
+    return character < 0x80 || character == 0x11a7 || lk_is_too_new_to_normalize(character);
 }
 
 bool lk_normalize(lk_normal_form form, const char *text, int64_t size, lk_buffer *normal) {
