@@ -1,5 +1,5 @@
-/* How many cores this process may really use. Threads beyond a container's quota only take turns
- * being throttled. */
+/* The cores and memory that this process may really use. Threads beyond a container's quota only
+ * take turns being throttled, and memory beyond its limit gets the job killed. */
 #include "commands.h"
 
 #include <limits.h>
@@ -32,18 +32,28 @@ static double quota_of(const char *folder) {
     return quota[0] > 0 && period[0] > 0 ? quota[0] / period[0] : INFINITY;
 }
 
-/* Every ancestor's quota binds too. In a container the group's own path may not exist, because
+static double memory_of(const char *folder) {
+    double bytes[2];
+    read_numbers(folder, "memory.max", bytes);                               /* version 2 */
+    if (bytes[0] <= 0) read_numbers(folder, "memory.limit_in_bytes", bytes); /* version 1 */
+    return bytes[0] > 0 ? bytes[0] : INFINITY;
+}
+
+typedef double limit_reader(const char *folder);
+
+/* Every ancestor's limit binds too. In a container the group's own path may not exist, because
  * the group is mounted as the root; the walk ends there. */
-static double least_quota(const char *mount, char *group) {
+static double least_on_path(const char *mount, char *group, limit_reader *limit_of) {
     double least = INFINITY;
     for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
         *end = '\0';
-        least = fmin(least, quota_of(lk_path_format("%s%s", mount, group).text));
+        least = fmin(least, limit_of(lk_path_format("%s%s", mount, group).text));
     }
     return least;
 }
 
-double cgroup_core_quota(const char *membership, const char *mounts) {
+static double least_limit(const char *membership, const char *mounts, const char *controller,
+                          limit_reader *limit_of) {
     FILE *file = fopen(membership, "re");
     if (!file) return INFINITY;
     double least = INFINITY;
@@ -54,11 +64,25 @@ double cgroup_core_quota(const char *membership, const char *mounts) {
         strsep(&group, ":");
         const char *controllers = strsep(&group, ":");
         if (!group) continue;
-        if (!*controllers || strstr(lk_path_format(",%s,", controllers).text, ",cpu,"))
-            least = fmin(least, least_quota(lk_path_join(mounts, controllers).text, group));
+        if (!*controllers || strstr(lk_path_format(",%s,", controllers).text, controller))
+            least =
+                fmin(least, least_on_path(lk_path_join(mounts, controllers).text, group, limit_of));
     }
     fclose(file);
     return least;
+}
+
+double cgroup_core_quota(const char *membership, const char *mounts) {
+    return least_limit(membership, mounts, ",cpu,", quota_of);
+}
+
+double cgroup_memory_limit(const char *membership, const char *mounts) {
+    return least_limit(membership, mounts, ",memory,", memory_of);
+}
+
+int64_t usable_memory(void) {
+    double installed = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    return (int64_t)fmin(installed, cgroup_memory_limit("/proc/self/cgroup", "/sys/fs/cgroup"));
 }
 
 int usable_cores(void) {

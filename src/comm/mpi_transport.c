@@ -118,12 +118,17 @@ lk_status lk_comm_from_mpi(MPI_Comm communicator, lk_comm **comm) {
     return lk_fail(LK_MISUSE, "lk_comm_from_mpi: call MPI_Init first, or use lk_comm_join");
 }
 
+static int number_in(const char *variable) {
+    const char *text = getenv(variable);
+    return text ? (int)strtol(text, NULL, 10) : 0;
+}
+
 int lk_launched_ranks(void) {
-    static const char *const names[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-        const char *size = getenv(names[i]);
-        if (size) return (int)strtol(size, NULL, 10);
-    }
+    if (getenv("OMPI_COMM_WORLD_SIZE")) return number_in("OMPI_COMM_WORLD_SIZE");
+    if (getenv("PMI_SIZE")) return number_in("PMI_SIZE");
+    /* A Slurm step of one task is often just a shell, from which ranks are still to be started. */
+    if (getenv("SLURM_STEP_NUM_TASKS"))
+        return number_in("SLURM_STEP_NUM_TASKS") > 1 ? number_in("SLURM_STEP_NUM_TASKS") : 0;
     return getenv("PMIX_RANK") != NULL;
 }
 

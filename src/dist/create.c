@@ -102,9 +102,9 @@ static lk_status compare_with_other_ranks(const lk_dist *dist) {
     return status;
 }
 
-static bool allocate_buffer(lk_dist *dist, lk_buffer *buffer, int64_t bytes, bool sharded) {
+static bool allocate_buffer(lk_dist *dist, lk_flat_buffer *buffer, int64_t bytes, bool sharded) {
     bytes = bytes ? bytes : (int64_t)sizeof(float); /* so that an empty shard has an address */
-    *buffer = (lk_buffer){dist->device->ops->allocate(dist->device, bytes), bytes, sharded};
+    *buffer = (lk_flat_buffer){dist->device->ops->allocate(dist->device, bytes), bytes, sharded};
     return buffer->data != NULL;
 }
 
@@ -198,8 +198,8 @@ void lk_dist_destroy(lk_dist *dist) {
     if (!dist) return;
     if (dist->phase != LK_NO_WEIGHTS) lk_dist_start_param_sync(dist); /* others may have */
     lk_comm_wait_all(dist->comm);
-    lk_buffer *buffers[5 + LK_MAX_STATES] = {&dist->weights, &dist->gradients, &dist->gradient_pool,
-                                             &dist->inbox, &dist->weight_pool};
+    lk_flat_buffer *buffers[5 + LK_MAX_STATES] = {
+        &dist->weights, &dist->gradients, &dist->gradient_pool, &dist->inbox, &dist->weight_pool};
     for (int state = 0; state < LK_MAX_STATES; state++)
         buffers[5 + state] = &dist->states[state];
     for (int i = 0; i < 5 + LK_MAX_STATES && dist->device; i++)

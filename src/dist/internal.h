@@ -21,13 +21,13 @@ typedef enum lk_phase {
 } lk_phase;
 
 /* One float per element, for the whole flat range or for this rank's shard of it. */
-typedef struct lk_buffer {
+typedef struct lk_flat_buffer {
     float *data;
     int64_t bytes;
     bool sharded;
-} lk_buffer;
+} lk_flat_buffer;
 
-static inline float *lk_slice_of(const lk_buffer *buffer, const lk_slice *slice) {
+static inline float *lk_slice_of(const lk_flat_buffer *buffer, const lk_slice *slice) {
     return buffer->data + (buffer->sharded ? slice->shard_offset : slice->offset);
 }
 
@@ -78,8 +78,8 @@ struct lk_dist {
     lk_plan plan;
     lk_schedule schedule;
 
-    lk_buffer weights, gradients, states[LK_MAX_STATES];
-    lk_buffer gradient_pool, inbox, weight_pool;
+    lk_flat_buffer weights, gradients, states[LK_MAX_STATES];
+    lk_flat_buffer gradient_pool, inbox, weight_pool;
     int state_count;
     int64_t *update_counts; /* [tensors] */
 
@@ -108,7 +108,7 @@ void lk_position_begin_round(lk_dist *dist, int64_t round);
 
 /* Starts gathering a bucket of an unsharded buffer, in place, from its owners to all ranks. */
 lk_ticket lk_dist_share_bucket(lk_dist *dist, int64_t bucket, lk_purpose purpose,
-                               const lk_buffer *buffer);
+                               const lk_flat_buffer *buffer);
 
 void lk_pipeline_reset(lk_dist *dist);
 /* Starts and adds all that it can without waiting. */

@@ -17,13 +17,13 @@ static bool model_is_past_round(const lk_dist *dist) {
 }
 
 static float *pool_space(const lk_dist *dist, const lk_visit *visit, int64_t bucket) {
-    const lk_buffer *pool = visit->is_gather ? &dist->weight_pool : &dist->gradient_pool;
+    const lk_flat_buffer *pool = visit->is_gather ? &dist->weight_pool : &dist->gradient_pool;
     return pool->data + visit->pool_offset + dist->plan.buckets[bucket].offset -
            dist->plan.units[visit->unit].offset;
 }
 
 lk_ticket lk_dist_share_bucket(lk_dist *dist, int64_t bucket, lk_purpose purpose,
-                               const lk_buffer *buffer) {
+                               const lk_flat_buffer *buffer) {
     const lk_plan *plan = &dist->plan;
     return lk_coll_from_owners(dist->comm, lk_plan_label(plan, bucket, purpose),
                                lk_plan_segments(plan, bucket, dist->segment_space), plan->world,

@@ -6,7 +6,7 @@
 
 static const int64_t element = sizeof(float);
 
-static lk_buffer *buffer_of(lk_dist *dist, int part) {
+static lk_flat_buffer *buffer_of(lk_dist *dist, int part) {
     return part == LK_WEIGHTS ? &dist->weights : &dist->states[part];
 }
 
@@ -43,7 +43,7 @@ static lk_status read_bucket(lk_dist *dist, int64_t bucket, lk_tensor_reader rea
 }
 
 /* A scatter and then an all-gather, so that rank 0 sends each byte at most twice. */
-static void spread_bucket(lk_dist *dist, int64_t bucket, lk_buffer *buffer, float *host) {
+static void spread_bucket(lk_dist *dist, int64_t bucket, lk_flat_buffer *buffer, float *host) {
     const lk_plan *plan = &dist->plan;
     lk_comm_wait(dist->comm,
                  lk_coll_to_owners(dist->comm, lk_plan_label(plan, bucket, LK_PURPOSE_LOAD),
@@ -78,7 +78,7 @@ lk_status lk_dist_import(lk_dist *dist, int part, lk_tensor_reader reader) {
     return status;
 }
 
-static void download_bucket(lk_dist *dist, int64_t bucket, int rank, const lk_buffer *buffer,
+static void download_bucket(lk_dist *dist, int64_t bucket, int rank, const lk_flat_buffer *buffer,
                             float *host) {
     lk_slice *slices = dist->slice_space;
     int count = lk_plan_slices(&dist->plan, bucket, rank, slices);
@@ -87,7 +87,8 @@ static void download_bucket(lk_dist *dist, int64_t bucket, int rank, const lk_bu
                                     lk_slice_of(buffer, slice), slice->count * element);
 }
 
-static void collect_bucket(lk_dist *dist, int64_t bucket, const lk_buffer *buffer, float *host) {
+static void collect_bucket(lk_dist *dist, int64_t bucket, const lk_flat_buffer *buffer,
+                           float *host) {
     const lk_plan *plan = &dist->plan;
     if (!buffer->sharded) {
         if (dist->rank == 0) download_bucket(dist, bucket, LK_EVERY_RANK, buffer, host);
@@ -111,7 +112,7 @@ static lk_status write_bucket(lk_dist *dist, int64_t bucket, int rank, lk_tensor
 }
 
 lk_status lk_dist_export(lk_dist *dist, int part, bool by_owners, lk_tensor_writer writer) {
-    const lk_buffer *buffer = buffer_of(dist, part);
+    const lk_flat_buffer *buffer = buffer_of(dist, part);
     float *host = NULL;
     lk_status status = begin_transfer(dist, false, &host);
     if (!status.code && host) {

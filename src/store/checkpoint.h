@@ -41,6 +41,10 @@ lk_status lk_manifest_parse(lk_arena *arena, const lk_blob *text, lk_manifest *m
 lk_status lk_checkpoint_inspect(lk_arena *arena, const char *folder, const lk_reporter *reporter,
                                 lk_manifest *manifest);
 
+/* The same but for the optimizer's file, for a checkpoint that serves as a model. */
+lk_status lk_checkpoint_inspect_model(lk_arena *arena, const char *folder,
+                                      const lk_reporter *reporter, lk_manifest *manifest);
+
 /* Whether the file of that name in `folder`, which may be any folder, is as the manifest says. */
 lk_status lk_checkpoint_check_file(const lk_manifest *manifest, const char *folder,
                                    const char *name, const lk_reporter *reporter);

@@ -80,16 +80,27 @@ lk_status lk_checkpoint_check_file(const lk_manifest *manifest, const char *fold
     return lk_fail(LK_BAD_INPUT, "%s: the checkpoint does not list %s", folder, name);
 }
 
-lk_status lk_checkpoint_inspect(lk_arena *arena, const char *folder, const lk_reporter *reporter,
-                                lk_manifest *manifest) {
+static lk_status inspect(lk_arena *arena, const char *folder, bool with_optimizer,
+                         const lk_reporter *reporter, lk_manifest *manifest) {
     *manifest = (lk_manifest){0};
     lk_blob text;
     LK_TRY(lk_read_file(arena, lk_path_join(folder, LK_MANIFEST_FILE).text, MAX_MANIFEST_BYTES,
                         &text));
     LK_TRY(lk_manifest_parse(arena, &text, manifest));
     for (int i = 0; i < manifest->file_count; i++)
-        LK_TRY(check_listed(&manifest->files[i], folder, reporter));
+        if (with_optimizer || strcmp(manifest->files[i].name, LK_OPTIMIZER_FILE) != 0)
+            LK_TRY(check_listed(&manifest->files[i], folder, reporter));
     return lk_ok();
+}
+
+lk_status lk_checkpoint_inspect(lk_arena *arena, const char *folder, const lk_reporter *reporter,
+                                lk_manifest *manifest) {
+    return inspect(arena, folder, true, reporter, manifest);
+}
+
+lk_status lk_checkpoint_inspect_model(lk_arena *arena, const char *folder,
+                                      const lk_reporter *reporter, lk_manifest *manifest) {
+    return inspect(arena, folder, false, reporter, manifest);
 }
 
 typedef struct source {

@@ -1,10 +1,9 @@
 /* checkpoint.json. Its own checksum covers its compact form with sorted keys. */
 #include <inttypes.h>
-#include <jansson.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "store/checkpoint_tensors.h"
 
 static const char format_name[] = "lockstep-checkpoint";
@@ -46,15 +45,9 @@ static json_t *to_json(const lk_manifest *manifest) {
 
 lk_status lk_manifest_format(lk_arena *arena, const lk_manifest *manifest, lk_blob *text) {
     json_t *root = to_json(manifest);
-    char *dumped = root ? json_dumps(root, JSON_INDENT(2)) : NULL;
-    char *kept = dumped ? lk_arena_format(arena, "%s\n", dumped) : NULL;
-    free(dumped);
+    lk_status status = lk_json_to_blob(arena, root, LK_MANIFEST_FILE, text);
     json_decref(root);
-    if (!kept)
-        return lk_fail(LK_BAD_INPUT, "cannot write %s: out of memory, or a name is not UTF-8",
-                       LK_MANIFEST_FILE);
-    *text = (lk_blob){LK_MANIFEST_FILE, kept, (int64_t)strlen(kept)};
-    return lk_ok();
+    return status;
 }
 
 static bool read_checksum(const json_t *object, uint64_t *checksum) {

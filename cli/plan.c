@@ -1,0 +1,208 @@
+/* `lockstep plan`: the four stages side by side, or all ranks as JSON. */
+#include <inttypes.h>
+#include <stddef.h>
+#include <stdio.h>
+
+#include "base/integers.h"
+#include "base/json.h"
+#include "base/tensor_table.h"
+#include "commands.h"
+#include "train/forecast.h"
+#include "train/recipe.h"
+#include "train/run_folder.h"
+#include "train/sources.h"
+
+enum { STAGES = 4 };
+
+/* The rows of the table, and the keys of a rank in JSON. */
+typedef struct figure {
+    const char *label, *key;
+    size_t offset;
+} figure;
+
+static const figure figures[] = {
+    {"weights", "weight_bytes", offsetof(lk_rank_forecast, held.weights)},
+    {"gradients", "gradient_bytes", offsetof(lk_rank_forecast, held.gradients)},
+    {"optimizer state", "optimizer_bytes", offsetof(lk_rank_forecast, held.optimizer)},
+    {"gradients going out", "gradient_pool_bytes", offsetof(lk_rank_forecast, held.gradient_pool)},
+    {"gradients coming in", "inbox_bytes", offsetof(lk_rank_forecast, held.inbox)},
+    {"gathered weights", "weight_pool_bytes", offsetof(lk_rank_forecast, held.weight_pool)},
+    {"activations", "activation_bytes", offsetof(lk_rank_forecast, activation_bytes)},
+    {"scratch and process", "other_bytes", offsetof(lk_rank_forecast, other_bytes)},
+    {"peak", "peak_bytes", offsetof(lk_rank_forecast, peak_bytes)},
+    {"sent per step", "bytes_sent_per_step", offsetof(lk_rank_forecast, bytes_sent)},
+};
+enum { FIGURES = sizeof figures / sizeof *figures };
+
+typedef struct stage_plan {
+    bool possible, fits;
+    lk_forecast forecast;
+    lk_rank_forecast *ranks;
+    int64_t most[FIGURES]; /* over the ranks */
+    lk_time_estimate time; /* 0 unless asked for */
+} stage_plan;
+
+typedef struct job_plan {
+    const lk_options *options;
+    int world, ranks_per_host;
+    double host_bytes;
+    stage_plan stages[STAGES];
+    int lowest_fitting; /* or -1 */
+} job_plan;
+
+static int64_t figure_of(const lk_rank_forecast *rank, int index) {
+    return *(const int64_t *)((const char *)rank + figures[index].offset);
+}
+
+static lk_status settle_model(lk_options *options, lk_model_config *model) {
+    if (options->init_from) {
+        lk_path folder;
+        LK_TRY(lk_find_weights(options->init_from, terminal_reporter(), &folder));
+        return lk_read_model_config(folder.text, NULL, model);
+    }
+    lk_tokenizer *tokenizer = NULL;
+    if (!options->vocab_size)
+        LK_TRY(lk_tokenizer_open(options->tokenizer ? options->tokenizer : "bytes", &tokenizer));
+    int64_t vocabulary = tokenizer ? lk_tokenizer_vocabulary(tokenizer) : 0;
+    lk_tokenizer_close(tokenizer);
+    return lk_settle_new_model(options, vocabulary, model);
+}
+
+static lk_status plan_stage(lk_arena *arena, const job_plan *job, const lk_workload *workload,
+                            int number, stage_plan *stage) {
+    const lk_options *options = job->options;
+    stage->possible = number <= 1 || !workload->dist.sharding.sync_once_per_step;
+    if (!stage->possible) return lk_ok();
+    LK_TRY(lk_forecast_create(arena, workload, number, job->world, &stage->forecast));
+    stage->ranks = lk_arena_allocate(arena, job->world, sizeof *stage->ranks);
+    if (!stage->ranks) return lk_out_of_memory();
+    stage->fits = true;
+    double on_host = 0;
+    for (int rank = 0; rank < job->world; rank++) {
+        stage->ranks[rank] = lk_forecast_rank(&stage->forecast, rank);
+        for (int f = 0; f < FIGURES; f++)
+            stage->most[f] = lk_max(stage->most[f], figure_of(&stage->ranks[rank], f));
+        on_host =
+            (rank % job->ranks_per_host ? on_host : 0) + (double)stage->ranks[rank].peak_bytes;
+        stage->fits &= on_host <= job->host_bytes;
+    }
+    if (options->gflops == 0) return lk_ok();
+    lk_machine machine = {options->gflops * 1e9, options->link_gbit * 1e9 / 8,
+                          options->latency_us * 1e-6};
+    return lk_estimate_time(&stage->forecast, &machine, &stage->time);
+}
+
+static lk_status make_plan(lk_arena *arena, lk_options *options, job_plan *job) {
+    if ((options->gflops > 0) != (options->link_gbit > 0))
+        return lk_fail(LK_BAD_INPUT, "an estimate of time needs both --link-gbit and --gflops");
+    int world = (int)lk_max(options->world_size, lk_max(1, options->hosts.count));
+    /* With --memory-gib and no hosts, the question is what one rank needs. */
+    int hosts = options->hosts.count ? options->hosts.count : options->memory_gib > 0 ? world : 1;
+    *job = (job_plan){.options = options,
+                      .world = world,
+                      .ranks_per_host = (int)lk_divide_up(world, hosts),
+                      .host_bytes = options->memory_gib > 0 ? options->memory_gib * (1 << 30)
+                                                            : (double)usable_memory(),
+                      .lowest_fitting = -1};
+    int64_t threads = options->threads ? options->threads : usable_cores() / job->ranks_per_host;
+    lk_model_config model;
+    lk_workload workload;
+    lk_settle_batch(options);
+    LK_TRY(settle_model(options, &model));
+    LK_TRY(lk_workload_create(arena, options, &model, world, (int)lk_max(1, threads), &workload));
+    for (int number = STAGES - 1; number >= 0; number--) {
+        LK_TRY(plan_stage(arena, job, &workload, number, &job->stages[number]));
+        if (job->stages[number].fits) job->lowest_fitting = number;
+    }
+    return lk_ok();
+}
+
+static json_t *figures_to_json(const lk_rank_forecast *rank, const int64_t *most) {
+    json_t *object = json_object();
+    for (int f = 0; f < FIGURES; f++)
+        json_object_set_new(object, figures[f].key,
+                            json_integer(rank ? figure_of(rank, f) : most[f]));
+    return object;
+}
+
+static void add_estimate(json_t *object, const lk_time_estimate *time) {
+    if (time->step_seconds == 0) return;
+    json_object_set_new(object, "estimated_step_seconds", lk_json_number(time->step_seconds));
+    json_object_set_new(object, "estimated_efficiency", lk_json_number(time->efficiency));
+}
+
+static json_t *to_json(const job_plan *job) {
+    const stage_plan *chosen = &job->stages[job->options->zero_stage];
+    const lk_plan *plan = &chosen->forecast.plan;
+    json_t *ranks = json_array();
+    json_t *stages = json_array();
+    for (int rank = 0; rank < job->world; rank++)
+        json_array_append_new(ranks, figures_to_json(&chosen->ranks[rank], NULL));
+    for (int number = 0; number < STAGES && job->stages[number].possible; number++) {
+        json_t *stage = figures_to_json(NULL, job->stages[number].most);
+        add_estimate(stage, &job->stages[number].time);
+        json_array_append_new(stages, stage);
+    }
+    json_t *root =
+        json_pack("{sIsisisIsIsososo}", "parameters", (json_int_t)lk_table_elements(&plan->table),
+                  "world_size", job->world, "zero_stage", plan->sharding.stage, "buckets",
+                  (json_int_t)plan->bucket_count, "bucket_bytes",
+                  (json_int_t)plan->sharding.bucket_bytes, "lowest_stage_that_fits",
+                  job->lowest_fitting < 0 ? json_null() : json_integer(job->lowest_fitting),
+                  "stages", stages, "ranks", ranks);
+    add_estimate(root, &chosen->time);
+    return root;
+}
+
+static void print_row(const job_plan *job, const char *label, const double values[STAGES],
+                      int decimals) {
+    printf("%-24s", label);
+    for (int number = 0; number < STAGES && job->stages[number].possible; number++)
+        printf(" %12.*f", decimals, values[number]);
+    printf("\n");
+}
+
+static void print_table(const job_plan *job) {
+    const lk_forecast *chosen = &job->stages[job->options->zero_stage].forecast;
+    const lk_workload *workload = &chosen->workload;
+    printf("%" PRId64 " parameters in %" PRId64 " buckets of up to %.3g MiB, on %d rank%s\n"
+           "%" PRId64 " micro-batches of %" PRId64 " tokens per step\n\n%-24s",
+           lk_table_elements(&chosen->plan.table), chosen->plan.bucket_count,
+           (double)chosen->plan.sharding.bucket_bytes / (1 << 20), job->world,
+           job->world == 1 ? "" : "s", workload->micro_batches, workload->shape.rows,
+           "MiB per rank, at most");
+    for (int number = 0; number < STAGES && job->stages[number].possible; number++)
+        printf("      stage %d", number);
+    printf("\n");
+    double values[STAGES];
+    for (int f = 0; f < FIGURES; f++) {
+        for (int number = 0; number < STAGES; number++)
+            values[number] = (double)job->stages[number].most[f] / (1 << 20);
+        print_row(job, figures[f].label, values, 1);
+    }
+    for (int row = 0; row < 2 && job->options->gflops > 0; row++) {
+        for (int number = 0; number < STAGES; number++)
+            values[number] = row ? 100 * job->stages[number].time.efficiency
+                                 : job->stages[number].time.step_seconds;
+        print_row(job, row ? "estimated efficiency, %" : "estimated step, seconds", values,
+                  row ? 0 : 3);
+    }
+    printf("\nWith %d rank%s in %.3g GiB, ", job->ranks_per_host,
+           job->ranks_per_host == 1 ? "" : "s", job->host_bytes / (1 << 30));
+    if (job->lowest_fitting >= 0)
+        printf("the lowest stage that fits is %d.\n", job->lowest_fitting);
+    else
+        printf("no stage fits: try more hosts, a smaller micro-batch or recomputation.\n");
+}
+
+lk_status command_plan(lk_options *options) {
+    lk_arena arena = {0};
+    job_plan job = {0};
+    lk_status status = make_plan(&arena, options, &job);
+    if (!status.code && options->json)
+        status = print_json(to_json(&job));
+    else if (!status.code)
+        print_table(&job);
+    lk_arena_free(&arena);
+    return status;
+}

@@ -1,0 +1,86 @@
+#include "train/train.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "commands.h"
+#include "terminal.h"
+
+/* Sums that fade, so that the figures follow the last few dozen steps. */
+typedef struct watch {
+    const lk_options *options;
+    double steps, seconds, tokens;
+} watch;
+
+static bool should_stop(void *context) {
+    (void)context;
+    return stop_was_requested();
+}
+
+static void step_done(void *context, const lk_step_metrics *row, int64_t steps) {
+    const double fade = 0.95;
+    watch *recent = context;
+    recent->steps = fade * recent->steps + 1;
+    recent->seconds = fade * recent->seconds + row->step_seconds;
+    recent->tokens = fade * recent->tokens + (double)row->tokens;
+    terminal_training_progress(&(training_progress){
+        .step = row->step,
+        .steps = steps,
+        .loss = row->loss,
+        .tokens_per_second = recent->tokens / recent->seconds,
+        .seconds_left = (double)(steps - row->step) * recent->seconds / recent->steps,
+        .log_interval = recent->options->log_interval});
+    if (row->skipped)
+        terminal_print("warning: step %" PRId64 " is skipped on all ranks: its loss or gradient is "
+                       "not finite",
+                       row->step);
+    if (row->validated)
+        terminal_print("step %" PRId64 ": validation loss %.4f", row->step, row->valid_loss);
+}
+
+static void print_traffic(const lk_train_result *result) {
+    printf("%-18s %12s %16s %10s %10s\n", "rank 0", "collectives", "bytes sent", "hidden s",
+           "exposed s");
+    for (int purpose = 0; purpose < LK_PURPOSE_COUNT; purpose++) {
+        const lk_traffic *traffic = &result->traffic[purpose];
+        if (traffic->collectives)
+            printf("%-18s %12" PRId64 " %16" PRId64 " %10.2f %10.2f\n",
+                   lk_purpose_name((lk_purpose)purpose), traffic->collectives, traffic->bytes_sent,
+                   traffic->hidden_seconds, traffic->exposed_seconds);
+    }
+    printf("steps: %.2f s of compute, which hid %.2f s of communication; %.2f s exposed (%.0f%%)\n",
+           result->step_seconds - result->exposed_seconds, result->hidden_seconds,
+           result->exposed_seconds, 100 * result->exposed_seconds / result->step_seconds);
+}
+
+static void print_result(const lk_job *job, const lk_train_result *result) {
+    const char *run = job->options->save;
+    terminal_finish();
+    if (result->step > result->first_step) {
+        if (lk_comm_world_size(job->comm) > 1) print_traffic(result);
+        printf("%" PRId64 " steps in %.1f s, %.0f tokens/s", result->step - result->first_step,
+               result->step_seconds, (double)result->tokens / result->step_seconds);
+        if (!isnan(result->valid_loss)) printf(", validation loss %.4f", result->valid_loss);
+        printf("\n");
+        fflush(stdout);
+    }
+    if (result->was_finished)
+        terminal_print("%s is already finished, at step %" PRId64 "; to go on, raise --train-iters "
+                       "or --epochs",
+                       run, result->step);
+    else if (result->step < result->steps)
+        terminal_print("saved and stopped at step %" PRId64 " of %" PRId64 "; the same command "
+                       "resumes",
+                       result->step, result->steps);
+    else
+        terminal_print("the model is in %s", lk_path_join(run, "model").text);
+}
+
+lk_status command_train(lk_job *job) {
+    watch recent = {.options = job->options};
+    lk_train_result result;
+    LK_TRY(lk_train(job, &(lk_train_hooks){&recent, should_stop, step_done}, &result));
+    if (lk_job_leads(job)) print_result(job, &result);
+    return lk_ok();
+}

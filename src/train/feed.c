@@ -1,0 +1,104 @@
+#include "train/feed.h"
+
+#include <string.h>
+
+#include "dist/footprint.h"
+
+/* In 32-bit words. A record is a sample's length and first counted token, then room for S + 1. */
+enum { HEADER_WORDS = 2, LENGTH = 0, FIRST_COUNTED = 1, TOKENS = 2 };
+
+static int64_t record_words(const lk_workload *workload) {
+    return TOKENS + workload->sequence + 1;
+}
+
+int64_t lk_feed_packet_bytes(const lk_workload *workload, int world, int rank) {
+    int64_t samples =
+        lk_micro_batches_on(workload->micro_batches, world, rank) * workload->micro_batch;
+    return (HEADER_WORDS + samples * record_words(workload)) * (int64_t)sizeof(int32_t);
+}
+
+lk_status lk_feed_create(lk_arena *arena, const lk_workload *workload, lk_comm *comm,
+                         lk_feed *feed) {
+    int world = lk_comm_world_size(comm);
+    int rank = lk_comm_rank(comm);
+    int64_t rows = workload->shape.rows;
+    *feed = (lk_feed){.workload = workload,
+                      .comm = comm,
+                      .segments = lk_arena_allocate(arena, world, sizeof(lk_segment)),
+                      .tokens = lk_arena_allocate(arena, rows, sizeof(int32_t)),
+                      .positions = lk_arena_allocate(arena, rows, sizeof(int32_t)),
+                      .targets = lk_arena_allocate(arena, rows, sizeof(int32_t))};
+    if (!feed->segments || !feed->tokens || !feed->positions || !feed->targets)
+        return lk_out_of_memory();
+    int64_t bytes = 0;
+    for (int owner = 0; owner < world; owner++) {
+        feed->segments[owner] =
+            (lk_segment){owner, bytes, lk_feed_packet_bytes(workload, world, owner)};
+        bytes += feed->segments[owner].bytes;
+    }
+    feed->packets = lk_arena_allocate(arena, rank == 0 ? bytes : feed->segments[rank].bytes, 1);
+    return feed->packets ? lk_ok() : lk_out_of_memory();
+}
+
+static int32_t *packet_of(const lk_feed *feed, int rank) {
+    return feed->packets + feed->segments[rank].offset / (int64_t)sizeof(int32_t);
+}
+
+static int32_t *record_in(const lk_feed *feed, int32_t *packet, int64_t micro_batch,
+                          int64_t sample) {
+    int64_t round = micro_batch / lk_comm_world_size(feed->comm);
+    return packet + HEADER_WORDS +
+           (round * feed->workload->micro_batch + sample) * record_words(feed->workload);
+}
+
+lk_status lk_feed_read(lk_feed *feed, const lk_split *split, int64_t position, int64_t samples) {
+    const lk_workload *workload = feed->workload;
+    int world = lk_comm_world_size(feed->comm);
+    int64_t counted = 0;
+    for (int64_t i = 0; i < workload->micro_batches * workload->micro_batch; i++) {
+        int64_t micro_batch = i / workload->micro_batch;
+        int32_t *record = record_in(feed, packet_of(feed, (int)(micro_batch % world)), micro_batch,
+                                    i % workload->micro_batch);
+        lk_sample sample = {0};
+        if (i < samples) {
+            int64_t index = split->shuffled
+                                ? lk_shuffled_sample(split->seed, split->count, position + i)
+                                : (position + i) % split->count;
+            lk_status status =
+                lk_dataset_read(split->dataset, split->first + index, &sample, record + TOKENS);
+            if (status.code) return status;
+        }
+        record[LENGTH] = sample.length;
+        record[FIRST_COUNTED] = sample.first_counted;
+        counted += sample.length - sample.first_counted;
+    }
+    for (int rank = 0; rank < world; rank++)
+        memcpy(packet_of(feed, rank), &counted, sizeof counted);
+    return lk_ok();
+}
+
+void lk_feed_hand_out(lk_feed *feed, lk_purpose purpose) {
+    lk_segments packets = {feed->segments, lk_comm_world_size(feed->comm)};
+    lk_comm_wait(feed->comm, lk_coll_to_owners(feed->comm, lk_plain_label(purpose), packets, 1,
+                                               feed->packets, feed->packets, 0));
+}
+
+int64_t lk_feed_counted_tokens(const lk_feed *feed) {
+    int64_t counted = 0;
+    memcpy(&counted, feed->packets, sizeof counted);
+    return counted;
+}
+
+lk_micro_batch lk_feed_micro_batch(lk_feed *feed, int64_t index) {
+    int64_t rows = 0;
+    for (int64_t sample = 0; sample < feed->workload->micro_batch; sample++) {
+        const int32_t *record = record_in(feed, feed->packets, index, sample);
+        for (int32_t next = 1; next < record[LENGTH]; next++, rows++) {
+            feed->tokens[rows] = record[TOKENS + next - 1];
+            feed->positions[rows] = next - 1;
+            feed->targets[rows] =
+                next >= record[FIRST_COUNTED] ? record[TOKENS + next] : LK_NOT_COUNTED;
+        }
+    }
+    return (lk_micro_batch){rows, feed->tokens, feed->positions, feed->targets};
+}

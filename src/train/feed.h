@@ -1,0 +1,46 @@
+/* Carries samples from rank 0, which alone reads the data, to the ranks that run them. Each rank
+ * gets one packet: the count of predicted tokens in the whole batch, then its own samples. */
+#ifndef LK_TRAIN_FEED_H
+#define LK_TRAIN_FEED_H
+
+#include "comm/collectives.h"
+#include "data/dataset.h"
+#include "train/workload.h"
+
+/* Samples [first, first + count) of a dataset, which only rank 0 has open. */
+typedef struct lk_split {
+    const lk_dataset *dataset;
+    int64_t first, count;
+    bool shuffled;
+    uint64_t seed;
+} lk_split;
+
+typedef struct lk_feed {
+    const lk_workload *workload;
+    lk_comm *comm;
+    int32_t *packets;                      /* rank 0: all, end to end; the others: their own */
+    lk_segment *segments;                  /* [world] */
+    int32_t *tokens, *positions, *targets; /* [rows] */
+} lk_feed;
+
+/* Local and pure. */
+int64_t lk_feed_packet_bytes(const lk_workload *workload, int world, int rank);
+
+/* Local. Its memory lives in `arena`. */
+lk_status lk_feed_create(lk_arena *arena, const lk_workload *workload, lk_comm *comm,
+                         lk_feed *feed);
+
+/* Rank 0. Reads at most a batch of samples, from `position` of the split's order on; positions
+ * past its end belong to later epochs. This replaces rank 0's own current samples. */
+lk_status lk_feed_read(lk_feed *feed, const lk_split *split, int64_t position, int64_t samples);
+
+/* Collective. */
+void lk_feed_hand_out(lk_feed *feed, lk_purpose purpose);
+
+/* Of the whole batch. */
+int64_t lk_feed_counted_tokens(const lk_feed *feed);
+
+/* One of this rank's micro-batches, valid until the next call. */
+lk_micro_batch lk_feed_micro_batch(lk_feed *feed, int64_t index);
+
+#endif

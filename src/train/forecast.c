@@ -1,0 +1,98 @@
+#include "train/forecast.h"
+
+#include <stdio.h>
+
+#include "base/tensor_table.h"
+#include "dist/footprint.h"
+#include "optim/rules.h"
+#include "train/feed.h"
+
+/* The program and its libraries, as measured on Debian 12 without and with Open MPI running. */
+static const int64_t process_bytes = 5 << 20;
+static const int64_t mpi_bytes = 10 << 20;
+
+lk_status lk_forecast_create(lk_arena *arena, const lk_workload *workload, int stage, int world,
+                             lk_forecast *forecast) {
+    forecast->workload = *workload;
+    lk_dist_config *dist = &forecast->workload.dist;
+    dist->sharding.stage = stage;
+    LK_TRY(lk_table_copy(arena, &workload->dist.table, &dist->table));
+    LK_TRY(lk_plan_create(arena, &dist->table, &dist->sharding, world, &forecast->plan));
+    LK_TRY(lk_schedule_create(arena, &forecast->plan, &forecast->schedule));
+    forecast->scratch_bytes = lk_device_scratch_bytes(&workload->device);
+    return lk_model_activation_bytes(&workload->model, &workload->shape,
+                                     &forecast->activation_bytes);
+}
+
+lk_rank_forecast lk_forecast_rank(const lk_forecast *forecast, int rank) {
+    const lk_workload *workload = &forecast->workload;
+    const lk_plan *plan = &forecast->plan;
+    lk_rank_forecast result = {
+        .held = lk_plan_memory(plan, &forecast->schedule,
+                               lk_optimizer_state_count(&workload->dist.optimizer), rank)};
+    lk_plan_traffic(plan, &forecast->schedule, workload->micro_batches, rank, result.sent);
+    for (int other = 1; rank == 0 && other < plan->world; other++)
+        result.sent[LK_PURPOSE_TOKENS] += lk_feed_packet_bytes(workload, plan->world, other);
+    for (int purpose = 0; purpose < LK_PURPOSE_COUNT; purpose++)
+        result.bytes_sent += result.sent[purpose];
+
+    /* A rank without a micro-batch never touches these, so they never become resident. */
+    bool computes = rank < workload->micro_batches;
+    if (!computes) result.held.gradient_pool = result.held.weight_pool = 0;
+    result.activation_bytes = computes ? forecast->activation_bytes : 0;
+    result.other_bytes = (computes ? forecast->scratch_bytes : 0) + result.sent[LK_PURPOSE_TOKENS] +
+                         lk_feed_packet_bytes(workload, plan->world, rank) +
+                         plan->largest_bucket * (int64_t)sizeof(float) + process_bytes +
+                         (plan->world > 1 ? mpi_bytes : 0);
+    const lk_dist_memory *held = &result.held;
+    result.peak_bytes = held->weights + held->gradients + held->optimizer + held->gradient_pool +
+                        held->inbox + held->weight_pool + result.activation_bytes +
+                        result.other_bytes;
+    return result;
+}
+
+static lk_status host_gibibytes(const lk_job *job, const lk_workload *workload, int stage,
+                                double *gibibytes) {
+    int world = lk_comm_world_size(job->comm);
+    lk_arena arena = {0};
+    lk_forecast forecast;
+    lk_status status = lk_forecast_create(&arena, workload, stage, world, &forecast);
+    *gibibytes = 0;
+    for (int rank = 0; rank < world && !status.code; rank++)
+        if (lk_job_shares_host(job, rank))
+            *gibibytes += (double)lk_forecast_rank(&forecast, rank).peak_bytes / (1 << 30);
+    lk_arena_free(&arena);
+    return status;
+}
+
+/* The mildest change that fits: a higher stage, then recomputation as well. */
+static lk_status refuse(const lk_job *job, lk_workload workload, double needed, double limit) {
+    const lk_sharding *sharding = &workload.dist.sharding;
+    char way_out[160] = "use more hosts, a smaller --micro-batch-size or a smaller model";
+    int attempts = workload.shape.use == LK_TRAIN ? 2 : 1;
+    bool found = false;
+    for (int recompute = 0; recompute < attempts && !found; recompute++) {
+        if (recompute) workload.shape.use = LK_TRAIN_RECOMPUTE;
+        for (int stage = sharding->stage; stage <= (sharding->sync_once_per_step ? 1 : 3) && !found;
+             stage++) {
+            double instead = 0;
+            LK_TRY(host_gibibytes(job, &workload, stage, &instead));
+            found = instead <= limit;
+            if (found)
+                snprintf(way_out, sizeof way_out, "--zero-stage %d%s would need %.3g GiB", stage,
+                         recompute ? " --recompute-activations" : "", instead);
+        }
+    }
+    return lk_fail(LK_BAD_INPUT,
+                   "the ranks on %s need %.3g GiB of memory, and it has %.3g GiB; %s "
+                   "(see lockstep plan)",
+                   job->hosts[lk_comm_rank(job->comm)].name, needed, limit, way_out);
+}
+
+lk_status lk_check_memory(const lk_job *job, const lk_workload *workload) {
+    double limit = job->options->memory_gib > 0 ? job->options->memory_gib
+                                                : (double)job->memory_bytes / (1 << 30);
+    double needed = 0;
+    LK_TRY(host_gibibytes(job, workload, workload->dist.sharding.stage, &needed));
+    return needed <= limit ? lk_ok() : refuse(job, *workload, needed, limit);
+}

@@ -1,0 +1,102 @@
+#include "train/recipe.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/elementary.h"
+#include "base/integers.h"
+
+static void settle_integer(lk_options *options, int64_t *field, int64_t value) {
+    if (!lk_option_given(options, field)) *field = value;
+    lk_option_mark_given(options, field);
+}
+
+static void settle_number(lk_options *options, double *field, double value) {
+    if (!lk_option_given(options, field)) *field = value;
+    lk_option_mark_given(options, field);
+}
+
+/* Products are efficient from about this many rows; larger ones only leave ranks idle. */
+static const int64_t micro_batch_tokens = 512;
+
+void lk_settle_batch(lk_options *options) {
+    settle_integer(options, &options->seq_length, options->init_from ? 256 : 128);
+    int64_t micro = lk_max(1, micro_batch_tokens / options->seq_length);
+    if (options->command == LK_COMMAND_EVAL) {
+        settle_integer(options, &options->micro_batch_size, micro);
+        return;
+    }
+    settle_integer(options, &options->global_batch_size,
+                   lk_round_up(options->init_from ? 8 : 16, lk_max(1, options->micro_batch_size)));
+    while (options->global_batch_size % micro != 0)
+        micro--;
+    settle_integer(options, &options->micro_batch_size, micro);
+    if (!options->valid_data_path.count) settle_number(options, &options->valid_fraction, 0.05);
+}
+
+/* Heads of about 32 elements, as far as the width and the query groups allow. */
+static int64_t default_heads(int64_t hidden, int64_t groups) {
+    for (int64_t heads = hidden / 32 / groups * groups; heads > groups; heads -= groups)
+        if (hidden % (2 * heads) == 0) return heads;
+    return groups;
+}
+
+lk_status lk_settle_new_model(lk_options *options, int64_t tokenizer_vocabulary,
+                              lk_model_config *model) {
+    settle_integer(options, &options->num_layers, 4);
+    settle_integer(options, &options->hidden_size, 128);
+    int64_t hidden = options->hidden_size;
+    settle_integer(options, &options->num_attention_heads,
+                   default_heads(hidden, lk_max(1, options->num_query_groups)));
+    settle_integer(options, &options->num_query_groups, options->num_attention_heads);
+    settle_integer(options, &options->ffn_hidden_size, lk_round_up(hidden * 8 / 3, 64));
+    settle_integer(options, &options->vocab_size, tokenizer_vocabulary);
+    if (hidden % options->num_attention_heads != 0)
+        return lk_fail(LK_BAD_INPUT,
+                       "--hidden-size %" PRId64 " must be a multiple of "
+                       "--num-attention-heads %" PRId64,
+                       hidden, options->num_attention_heads);
+    *model = lk_llama_config();
+    model->layers = options->num_layers;
+    model->hidden = hidden;
+    model->heads = options->num_attention_heads;
+    model->kv_heads = options->num_query_groups;
+    model->head_size = hidden / model->heads;
+    model->ffn = options->ffn_hidden_size;
+    model->vocabulary = options->vocab_size;
+    model->max_positions = options->seq_length;
+    model->tied_head = !options->untie_embeddings_and_output_weights;
+    return lk_model_config_check(model);
+}
+
+int64_t lk_settle_steps(lk_options *options, int64_t samples) {
+    if (lk_option_given(options, &options->train_iters)) return options->train_iters;
+    if (options->epochs == 0 && !options->init_from) {
+        settle_integer(options, &options->train_iters, 1000);
+        return options->train_iters;
+    }
+    settle_number(options, &options->epochs, 1);
+    /* The allowance keeps 0.1 * 30 from becoming 4 steps. */
+    double steps = options->epochs * (double)samples / (double)options->global_batch_size;
+    return (int64_t)fmin(1e11, ceil(steps * (1 - 1e-12)));
+}
+
+lk_status lk_settle_schedule(lk_options *options, const lk_model_config *model,
+                             int64_t decay_steps) {
+    settle_number(options, &options->lr,
+                  options->init_from ? 5e-5 : 3e-3 / ((double)model->hidden / 128));
+    settle_number(options, &options->min_lr, options->lr / 10);
+    settle_integer(options, &options->lr_decay_iters, decay_steps);
+    settle_integer(options, &options->lr_warmup_iters, lk_min(100, options->lr_decay_iters / 20));
+    if (options->min_lr <= options->lr) return lk_ok();
+    return lk_fail(LK_BAD_INPUT, "--min-lr %g is above the default --lr %g; give both",
+                   options->min_lr, options->lr);
+}
+
+double lk_learning_rate(const lk_options *options, int64_t step) {
+    int64_t warmup = options->lr_warmup_iters;
+    if (step <= warmup) return options->lr * (double)step / (double)warmup;
+    if (step >= options->lr_decay_iters) return options->min_lr;
+    double decayed = (double)(step - warmup) / (double)(options->lr_decay_iters - warmup);
+    return options->min_lr + (options->lr - options->min_lr) * (1 + lk_cos(lk_pi * decayed)) / 2;
+}

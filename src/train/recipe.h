@@ -1,0 +1,26 @@
+/* The defaults that depend on other options, and the learning-rate schedule. Defaults decide the
+ * weights, so changing one breaks the resume of every run that relied on it. All calls are local.
+ */
+#ifndef LK_TRAIN_RECIPE_H
+#define LK_TRAIN_RECIPE_H
+
+#include "model/config.h"
+#include "options/options.h"
+
+/* Sequence length, batch sizes and the validation share. */
+void lk_settle_batch(lk_options *options);
+
+/* The sizes of a model that is trained from scratch. */
+lk_status lk_settle_new_model(lk_options *options, int64_t tokenizer_vocabulary,
+                              lk_model_config *model);
+
+/* The length of the run, for `samples` training samples. */
+int64_t lk_settle_steps(lk_options *options, int64_t samples);
+
+lk_status lk_settle_schedule(lk_options *options, const lk_model_config *model,
+                             int64_t decay_steps);
+
+/* For step 1 and up. */
+double lk_learning_rate(const lk_options *options, int64_t step);
+
+#endif

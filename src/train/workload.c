@@ -1,0 +1,90 @@
+#include "train/workload.h"
+
+#include <fnmatch.h>
+
+#include "base/integers.h"
+
+/* An evaluation hands out at least this many micro-batches at a time. */
+static const int64_t evaluation_micro_batches = 64;
+
+static lk_status freeze(const lk_options *options, lk_tensor_spec *tensors, int count) {
+    for (int i = 0; i < options->freeze.count; i++) {
+        bool matched = false;
+        for (int t = 0; t < count; t++)
+            if (fnmatch(options->freeze.items[i], tensors[t].name, 0) == 0)
+                matched = tensors[t].frozen = true;
+        if (!matched)
+            return lk_fail(LK_BAD_INPUT,
+                           "--freeze '%s' matches no tensor; names look like %s and "
+                           "%s",
+                           options->freeze.items[i], tensors[0].name, tensors[count / 2].name);
+    }
+    for (int t = 0; t < count; t++)
+        if (!tensors[t].frozen) return lk_ok();
+    return lk_fail(LK_BAD_INPUT, "--freeze matches every tensor, which leaves nothing to train");
+}
+
+static lk_status make_table(lk_arena *arena, const lk_options *options,
+                            const lk_model_config *model, lk_tensor_table *table) {
+    LK_TRY(lk_model_table(model, arena, table));
+    lk_tensor_spec *tensors =
+        lk_arena_copy(arena, table->tensors, table->tensor_count, sizeof *tensors);
+    if (!tensors) return lk_out_of_memory();
+    table->tensors = tensors;
+    if (options->command != LK_COMMAND_EVAL) return freeze(options, tensors, table->tensor_count);
+    for (int t = 0; t < table->tensor_count; t++)
+        tensors[t].frozen = true; /* so no memory goes to gradients or the optimizer */
+    return lk_ok();
+}
+
+static lk_status configure_dist(lk_arena *arena, const lk_options *options,
+                                const lk_model_config *model, lk_dist_config *dist) {
+    lk_param_group *groups = lk_arena_allocate(arena, LK_MODEL_GROUPS, sizeof *groups);
+    if (!groups) return lk_out_of_memory();
+    /* The schedule's rate arrives as lk_dist_step's scale. */
+    groups[LK_DECAYED_GROUP] = (lk_param_group){1, options->weight_decay};
+    groups[LK_UNDECAYED_GROUP] = (lk_param_group){1, 0};
+    double bucket_bytes = options->bucket_size_mb * (1 << 20);
+    *dist = (lk_dist_config){
+        .groups = groups,
+        .group_count = LK_MODEL_GROUPS,
+        .optimizer = {.kind = options->optimizer == LK_OPTION_SGD ? LK_SGD : LK_ADAMW,
+                      .beta1 = options->adam_beta1,
+                      .beta2 = options->adam_beta2,
+                      .epsilon = options->adam_eps,
+                      .momentum = options->sgd_momentum,
+                      .max_gradient_norm = options->clip_grad},
+        .sharding = {.stage = (int)options->zero_stage,
+                     .layout = options->shard_layout == LK_OPTION_LAYOUT_TENSOR ? LK_LAYOUT_TENSOR
+                                                                                : LK_LAYOUT_RANGE,
+                     .bucket_bytes = bucket_bytes > 0 ? lk_max(1, (int64_t)bucket_bytes) : 0,
+                     .overlap_grad_reduce = options->overlap_grad_reduce,
+                     .overlap_param_gather = options->overlap_param_gather,
+                     .overlap_gather_with_update =
+                         options->overlap_param_gather_with_optimizer_step,
+                     .sync_once_per_step = options->grad_sync == LK_OPTION_SYNC_STEP}};
+    return make_table(arena, options, model, &dist->table);
+}
+
+lk_status lk_workload_create(lk_arena *arena, const lk_options *options,
+                             const lk_model_config *model, int world, int threads,
+                             lk_workload *workload) {
+    bool evaluating = options->command == LK_COMMAND_EVAL;
+    lk_model_use training = options->recompute_activations ? LK_TRAIN_RECOMPUTE : LK_TRAIN;
+    *workload = (lk_workload){
+        .model = *model,
+        .shape = {.use = evaluating ? LK_EVALUATE : training,
+                  .rows = options->micro_batch_size * options->seq_length,
+                  .sequence = options->seq_length},
+        .device = {.kind = options->device == LK_OPTION_DEVICE_REFERENCE ? LK_DEVICE_REFERENCE
+                                                                         : LK_DEVICE_CPU,
+                   .threads = threads},
+        .sequence = options->seq_length,
+        .micro_batch = options->micro_batch_size,
+        .micro_batches = evaluating ? lk_max(world, evaluation_micro_batches)
+                                    : options->global_batch_size / options->micro_batch_size};
+    int64_t activation_bytes = 0; /* asked for here because it refuses impossible shapes */
+    LK_TRY(lk_model_activation_bytes(model, &workload->shape, &activation_bytes));
+    workload->device.limits = lk_model_device_limits(model, &workload->shape);
+    return configure_dist(arena, options, model, &workload->dist);
+}
