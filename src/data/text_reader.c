@@ -17,6 +17,7 @@ enum { PIECE_BYTES = 64 << 10, LONGEST_CHARACTER = 4, NAME_BYTES = 64 };
 
 struct lk_text_reader {
     const char *path, *encoding;
+    const char *advice; /* on a byte that is not valid */
     int file;
     int64_t position, size;
     bool converts, keep_line_endings, after_return;
@@ -82,6 +83,8 @@ static lk_status start(lk_text_reader *reader) {
     struct stat info;
     if (reader->file < 0 || fstat(reader->file, &info) != 0)
         return lk_fail_errno(LK_BAD_INPUT, "%s", reader->path);
+    if (!S_ISREG(info.st_mode))
+        return lk_fail(LK_BAD_INPUT, "%s: not a regular file", reader->path);
     reader->size = info.st_size;
     int64_t head = lk_min(reader->size, 4096);
     LK_TRY(lk_read_at(reader->file, reader->path, 0, reader->raw, head));
@@ -89,6 +92,9 @@ static lk_status start(lk_text_reader *reader) {
     const char *marked = lk_marked_encoding(reader->raw, head, &mark_size);
     reader->position = mark_size;
     if (marked) reader->encoding = marked;
+    reader->advice = marked ? "the file is damaged, or parts of it are in another encoding"
+                            : "if the file is in another encoding, name it, as in --encoding "
+                              "latin1 or --encoding cp1252";
     return reader->encoding ? open_converter(reader) : refuse_binary(reader, head);
 }
 
@@ -116,17 +122,9 @@ void lk_text_reader_close(lk_text_reader *reader) {
 }
 
 static lk_status refuse_byte(const lk_text_reader *reader, int64_t index) {
-    int64_t offset = reader->position + index;
-    unsigned byte = (unsigned char)reader->raw[index];
-    if (reader->converts)
-        return lk_fail(LK_BAD_INPUT,
-                       "%s: byte 0x%02X at offset %" PRId64 " is not valid %s; the file is damaged "
-                       "or needs another --encoding",
-                       reader->path, byte, offset, reader->encoding);
-    return lk_fail(LK_BAD_INPUT,
-                   "%s: byte 0x%02X at offset %" PRId64 " is not valid UTF-8; if the file is in "
-                   "another encoding, name it, as in --encoding latin1 or --encoding cp1252",
-                   reader->path, byte, offset);
+    return lk_fail(LK_BAD_INPUT, "%s: byte 0x%02X at offset %" PRId64 " is not valid %s; %s",
+                   reader->path, (unsigned char)reader->raw[index], reader->position + index,
+                   reader->converts ? reader->encoding : "UTF-8", reader->advice);
 }
 
 /* A character that the piece cuts in two is left for the next piece, here and in convert. */
@@ -182,4 +180,22 @@ lk_status lk_text_reader_read(lk_text_reader *reader, lk_buffer *text, bool *end
 
 int64_t lk_text_reader_position(const lk_text_reader *reader) {
     return reader->position;
+}
+
+lk_status lk_read_text_file(const char *path, int64_t limit, lk_buffer *text) {
+    lk_text_reader *reader;
+    lk_status status = lk_text_reader_open(path, "UTF-8", false, &reader);
+    if (!reader) return status;
+    reader->advice = "save it as UTF-8";
+    if (reader->size > limit)
+        status = lk_fail(LK_BAD_INPUT, "%s: %" PRId64 " bytes is over the limit of %" PRId64, path,
+                         reader->size, limit);
+    text->size = 0;
+    for (bool ended = false; !ended && !status.code;)
+        status = lk_text_reader_read(reader, text, &ended);
+    lk_text_reader_close(reader);
+    char *end = lk_buffer_reserve(text, 1);
+    if (!end) return lk_out_of_memory();
+    *end = '\0';
+    return status;
 }

@@ -19,6 +19,9 @@ lk_status lk_text_reader_read(lk_text_reader *reader, lk_buffer *text, bool *end
 /* Bytes of the file used so far. */
 int64_t lk_text_reader_position(const lk_text_reader *reader);
 
+/* Replaces `text` with a whole file of settings, of at most `limit` bytes. A NUL follows them. */
+lk_status lk_read_text_file(const char *path, int64_t limit, lk_buffer *text);
+
 /* The encoding that a file's first bytes declare, or NULL; `*mark_size` is the mark's length. */
 const char *lk_marked_encoding(const char *bytes, int64_t size, int *mark_size);
 

@@ -21,27 +21,13 @@ typedef struct loading {
 } loading;
 
 static lk_status read_text(loading *load, const char *path) {
-    lk_text_reader *reader;
-    LK_TRY(lk_text_reader_open(path, "UTF-8", false, &reader));
-    lk_status status = lk_ok();
-    load->text.size = 0;
-    for (bool ended = false; !ended && !status.code;) {
-        status = lk_text_reader_read(reader, &load->text, &ended);
-        if (load->text.size > MAX_FILE_BYTES)
-            status = lk_fail(LK_BAD_INPUT, "%s: over the limit of %d MiB for a tokenizer's file",
-                             path, MAX_FILE_BYTES >> 20);
-    }
-    lk_text_reader_close(reader);
-    /* --encoding is for data, so the reader's advice does not apply. */
-    char *advice = strstr(status.message, "; if the file is in another encoding");
-    if (advice) *advice = '\0';
-    return status;
+    return lk_read_text_file(path, MAX_FILE_BYTES, &load->text);
 }
 
 static lk_status read_json(loading *load, const char *path, json_t **json) {
     LK_TRY(read_text(load, path));
     json_error_t error;
-    *json = json_loadb(load->text.size ? load->text.items : "", (size_t)load->text.size, 0, &error);
+    *json = json_loadb(load->text.items, (size_t)load->text.size, 0, &error);
     /* transformers writes 10^30 for a model_max_length that it does not know. */
     if (!*json && json_error_code(&error) == json_error_numeric_overflow)
         *json =

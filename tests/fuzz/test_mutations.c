@@ -82,6 +82,7 @@ static void tokenizers_and_text_survive_mutation(void **state) {
 static void stored_weights_survive_mutation(void **state) {
     (void)state;
     check_target(&fuzz_safetensors);
+    check_target(&fuzz_checkpoint);
 }
 
 int main(void) {
