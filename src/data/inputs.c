@@ -60,7 +60,7 @@ static const struct {
     {".arrow", "an Arrow file", EXPORT},
     {".pkl", "a Python pickle", EXPORT},
     {".safetensors", "a file of weights", REMOVE},
-    {".idx", "not a Megatron index", "it should start with MMIDIDX"},
+
     {".bin", "not an llm.c token file, and no Megatron .idx lies beside it",
      "if it holds bare ids, as nanoGPT's do, convert it with "
      "numpy.save(\"tokens.npy\", numpy.fromfile(FILE, \"uint16\"))"},
@@ -133,10 +133,6 @@ static lk_status add_file(listing *list, const char *path, const struct stat *in
     return lk_ok();
 }
 
-static bool is_index_of_pair(const char *path) {
-    return ends_with(path, ".idx") && lk_is_file(lk_megatron_sibling(path, ".bin").text);
-}
-
 /* Windows hides its two by an attribute, which copying loses. */
 static bool is_hidden(const char *name) {
     return name[0] == '.' || !strcasecmp(name, "Thumbs.db") || !strcasecmp(name, "desktop.ini");
@@ -152,9 +148,11 @@ static lk_status visit(listing *list, FTS *walk, FTSENT *entry) {
         errno = kind == FTS_SLNONE ? ENOENT : entry->fts_errno;
         return lk_fail_errno(LK_BAD_INPUT, "%s", entry->fts_path);
     }
-    if (kind != FTS_F || entry->fts_statp->st_size == 0 || is_index_of_pair(entry->fts_path))
-        return lk_ok();
-    return add_file(list, entry->fts_path, entry->fts_statp);
+    if (kind != FTS_F || entry->fts_statp->st_size == 0) return lk_ok();
+    if (!ends_with(entry->fts_path, ".idx"))
+        return add_file(list, entry->fts_path, entry->fts_statp);
+    lk_path data = lk_megatron_sibling(entry->fts_path, ".bin"); /* stands for the two */
+    return access(data.text, F_OK) == 0 ? lk_ok() : lk_fail_errno(LK_BAD_INPUT, "%s", data.text);
 }
 
 static int compare_paths(const void *first, const void *second) {

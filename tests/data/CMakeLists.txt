@@ -1,0 +1,7 @@
+lockstep_test(tokenizer test_tokenizer.c fixtures.c)
+lockstep_test(text_files test_text_files.c fixtures.c)
+lockstep_test(json_lines test_json_lines.c fixtures.c)
+lockstep_test(token_files test_token_files.c fixtures.c)
+lockstep_test(token_cache test_token_cache.c fixtures.c)
+lockstep_test(shuffle test_shuffle.c)
+lockstep_test(merges test_merges.c)

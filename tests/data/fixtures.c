@@ -1,0 +1,108 @@
+#include "fixtures.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "data/tokenizer_parts.h"
+
+void write_json(const char *path, const char *json) {
+    char *text = strdup(json);
+    for (char *quote = text; (quote = strchr(quote, '`'));)
+        *quote = '"';
+    write_text(path, text);
+    free(text);
+}
+
+void write_tokenizer(const char *path, tokenizer_parts parts) {
+    lk_arena arena = {0};
+    const char *bytes = "";
+    for (int byte = 0; byte < 256; byte++)
+        bytes =
+            lk_arena_format(&arena, "%s`%s%s`:%d,", bytes, byte == '"' || byte == '\\' ? "\\" : "",
+                            byte == '`' ? "\\u0060" : lk_name_of_byte(byte).text, byte);
+    /* Of two equal keys the later counts, so the parts override the defaults. */
+    write_json(path,
+               lk_arena_format(
+                   &arena,
+                   "{`pre_tokenizer`:{`type`:`ByteLevel`},%s"
+                   "`added_tokens`:[{`content`:`<|endoftext|>`},%s{`content`:``}],"
+                   "`model`:{`type`:`BPE`,`merges`:[`a b`,`Ġ ab`,`a a`,`Ċ Ċ`,`1 1`],"
+                   "`vocab`:{%s`ab`:256,`Ġab`:257,`aa`:258,`ĊĊ`:259,`11`:260,`ba`:261},%s`x`:0}}",
+                   parts.root ? parts.root : "", parts.added ? parts.added : "", bytes,
+                   parts.model ? parts.model : ""));
+    lk_arena_free(&arena);
+}
+
+static void keep_note(void *context, const char *text) {
+    fixture *test = context;
+    size_t used = strlen(test->notes);
+    snprintf(test->notes + used, sizeof test->notes - used, "%s\n", text);
+}
+
+static void count_progress(void *context, const char *task, long long done, long long total) {
+    fixture *test = context;
+    assert_true(total == 0 || done <= total);
+    test->tokenizing_reports += !strcmp(task, "tokenizing");
+}
+
+int set_up(void **state) {
+    fixture *test = *state = calloc(1, sizeof *test);
+    if (!test || enter_scratch_folder(&test->folder) != 0) return -1;
+    test->reporter = (lk_reporter){test, keep_note, count_progress};
+    test->config = (lk_dataset_config){
+        .sequence_length = 1, .vocabulary = 300, .threads = 2, .reporter = &test->reporter};
+    use_tokenizer(test, "bytes");
+    return 0;
+}
+
+int tear_down(void **state) {
+    fixture *test = *state;
+    lk_dataset_close(test->dataset);
+    lk_tokenizer_close(test->tokenizer);
+    lk_buffer_free(&test->text);
+    int failed = leave_scratch_folder(&test->folder);
+    free(test);
+    return failed;
+}
+
+void use_tokenizer(fixture *test, const char *name) {
+    lk_tokenizer_close(test->tokenizer);
+    assert_ok(lk_tokenizer_open(name, &test->tokenizer));
+    test->config.tokenizer = test->tokenizer;
+}
+
+lk_status open_data(fixture *test, const char *path) {
+    if (path) {
+        test->path = path;
+        test->config.paths = &test->path;
+        test->config.path_count = 1;
+    }
+    test->notes[0] = '\0';
+    test->tokenizing_reports = 0;
+    lk_dataset_close(test->dataset);
+    return lk_dataset_open(&test->config, &test->dataset);
+}
+
+const char *text_of(fixture *test, const char *path) {
+    test->config.sequence_length = 1;
+    assert_ok(open_data(test, path));
+    test->text.size = 0;
+    for (int64_t i = 0; i < lk_dataset_samples(test->dataset); i++) {
+        lk_sample sample;
+        int32_t tokens[2];
+        assert_ok(lk_dataset_read(test->dataset, i, &sample, tokens));
+        for (int j = i > 0; j < 2; j++) {
+            int64_t size;
+            const char *bytes = lk_tokenizer_bytes(test->tokenizer, tokens[j], &size);
+            assert_true(lk_buffer_append(&test->text, bytes, size));
+        }
+    }
+    assert_true(lk_buffer_append(&test->text, "", 1));
+    return test->text.items;
+}
+
+uint64_t fingerprint_of(fixture *test, const char *path) {
+    assert_ok(open_data(test, path));
+    return lk_dataset_fingerprint(test->dataset);
+}

@@ -1,0 +1,49 @@
+/* Small tokenizers and datasets for the tests of src/data. */
+#ifndef LK_TESTS_DATA_FIXTURES_H
+#define LK_TESTS_DATA_FIXTURES_H
+
+#include "support/support.h"
+
+#include "data/buffer.h"
+#include "data/dataset.h"
+
+/* Writes JSON that is spelt with ` for ". */
+void write_json(const char *path, const char *json);
+
+/* Parts of a tokenizer.json, each with a comma after it; NULL for GPT-2's. Bytes are their own
+ * ids, then come 256 "ab", 257 " ab", 258 "aa", 259 "\n\n", 260 "11", 261 "ba", which no merge
+ * makes, and 262 <|endoftext|>. */
+typedef struct tokenizer_parts {
+    const char *root, *model, *added;
+} tokenizer_parts;
+
+void write_tokenizer(const char *path, tokenizer_parts parts);
+
+/* A test's state: the byte tokenizer, a configuration that uses it, and what was reported. */
+typedef struct fixture {
+    void *folder;
+    lk_tokenizer *tokenizer;
+    lk_dataset_config config;
+    const char *path;
+    lk_dataset *dataset;
+    lk_reporter reporter;
+    char notes[4096];
+    int tokenizing_reports;
+    lk_buffer text;
+} fixture;
+
+int set_up(void **state);
+int tear_down(void **state);
+#define data_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+void use_tokenizer(fixture *test, const char *name);
+
+/* Replaces test->dataset. With `path` NULL it reads test->config.paths. */
+lk_status open_data(fixture *test, const char *path);
+
+/* Opens a stream and spells all its tokens. Valid until the next call. */
+const char *text_of(fixture *test, const char *path);
+
+uint64_t fingerprint_of(fixture *test, const char *path);
+
+#endif
