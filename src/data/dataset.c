@@ -147,6 +147,26 @@ static lk_status open_files(lk_dataset *dataset, const lk_dataset_config *config
     return lk_ok();
 }
 
+/* Ids of another tokenizer may all be in range, and would train without complaint. */
+static lk_status check_one_vocabulary(const lk_dataset *dataset, const lk_tokenizer *tokenizer) {
+    uint64_t expected = tokenizer ? lk_tokenizer_vocabulary_fingerprint(tokenizer) : 0;
+    const char *source = "this model's";
+    for (int i = 0; i < dataset->file_count; i++) {
+        const lk_token_file *file = &dataset->files[i];
+        uint64_t found = file->layout.vocabulary_fingerprint;
+        if (found == 0 || found == expected) continue;
+        if (expected != 0)
+            return lk_fail(LK_BAD_INPUT,
+                           "%s was made with another tokenizer than %s (fingerprint %016" PRIx64
+                           ", not %016" PRIx64
+                           "); tokenize its text again, or train on the text itself",
+                           file->mapped.name, source, found, expected);
+        expected = found;
+        source = file->mapped.name;
+    }
+    return lk_ok();
+}
+
 static lk_status load(lk_dataset *dataset, const lk_dataset_config *config) {
     if (config->sequence_length < 1 || config->sequence_length >= INT32_MAX ||
         config->vocabulary < 1)
@@ -157,6 +177,7 @@ static lk_status load(lk_dataset *dataset, const lk_dataset_config *config) {
                           &dataset->inputs));
     lk_cached cached = {0};
     LK_TRY(open_files(dataset, config, &cached));
+    LK_TRY(check_one_vocabulary(dataset, config->tokenizer));
     LK_TRY(cached.pairs ? choose_pairs(dataset, config, &cached) : count_samples(dataset));
     return check_and_fingerprint(dataset, config->reporter);
 }

@@ -34,7 +34,9 @@ static lk_status fill(const lk_dataset_config *config, const lk_inputs *inputs, 
                 "%s does not mark the prompts; to keep them out of the loss, train on %s itself",
                 output, inputs->name);
     char header[LK_NPY_HEADER_BYTES];
-    lk_npy_header(*count = corpus.layout.count, corpus.layout.width, header);
+    *count = corpus.layout.count;
+    corpus.layout.vocabulary_fingerprint = lk_tokenizer_vocabulary_fingerprint(config->tokenizer);
+    lk_npy_header(&corpus.layout, header);
     return lk_write_at(file, output, 0, header, sizeof header);
 }
 

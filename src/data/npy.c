@@ -74,6 +74,7 @@ static lk_status read_header(const lk_blob *file, lk_token_layout *layout) {
     memcpy(dict, bytes + start, (size_t)length);
     dict[length] = '\0';
     layout->offset = start + length;
+    layout->vocabulary_fingerprint = strtoull(value_of(dict, "# vocabulary"), NULL, 16);
     LK_TRY(read_type(value_of(dict, "descr"), layout));
     return read_shape(value_of(dict, "shape"), layout);
 }
@@ -92,12 +93,13 @@ lk_status lk_npy_layout(const lk_blob *file, lk_token_layout *layout) {
     return lk_ok();
 }
 
-void lk_npy_header(int64_t count, int width, char header[LK_NPY_HEADER_BYTES]) {
+void lk_npy_header(const lk_token_layout *layout, char header[LK_NPY_HEADER_BYTES]) {
     static const char start[10] = {'\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, LK_NPY_HEADER_BYTES - 10};
     char dict[LK_NPY_HEADER_BYTES - 10];
     int length = snprintf(dict, sizeof dict,
-                          "{'descr': '<u%d', 'fortran_order': False, 'shape': (%" PRId64 ",), }",
-                          width, count);
+                          "{'descr': '<u%d', 'fortran_order': False, 'shape': (%" PRId64
+                          ",), } # vocabulary: %016" PRIx64,
+                          layout->width, layout->count, layout->vocabulary_fingerprint);
     memset(header, ' ', LK_NPY_HEADER_BYTES);
     memcpy(header, start, sizeof start);
     memcpy(header + sizeof start, dict, (size_t)length);

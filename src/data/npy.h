@@ -9,7 +9,7 @@ enum { LK_NPY_HEADER_BYTES = 128 };
 bool lk_is_npy(const char *head, int64_t size);
 lk_status lk_npy_layout(const lk_blob *file, lk_token_layout *layout);
 
-/* For `count` unsigned little-endian integers of `width` bytes. */
-void lk_npy_header(int64_t count, int width, char header[LK_NPY_HEADER_BYTES]);
+/* For unsigned little-endian tokens. The fingerprint goes into a comment, which NumPy skips. */
+void lk_npy_header(const lk_token_layout *layout, char header[LK_NPY_HEADER_BYTES]);
 
 #endif

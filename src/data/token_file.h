@@ -10,6 +10,7 @@ typedef struct lk_token_layout {
     int64_t offset, count;
     int width; /* 1, 2, 4 or 8 bytes */
     bool is_signed, big_endian;
+    uint64_t vocabulary_fingerprint; /* of the tokenizer that made them; 0 if unknown */
 } lk_token_layout;
 
 typedef struct lk_token_file {

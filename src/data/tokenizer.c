@@ -262,6 +262,10 @@ uint64_t lk_tokenizer_fingerprint(const lk_tokenizer *tokenizer) {
     return tokenizer->fingerprint;
 }
 
+uint64_t lk_tokenizer_vocabulary_fingerprint(const lk_tokenizer *tokenizer) {
+    return tokenizer->vocabulary_fingerprint | 1;
+}
+
 const lk_blob *lk_tokenizer_files(const lk_tokenizer *tokenizer, int *count) {
     *count = tokenizer->file_count;
     return tokenizer->files;

@@ -23,6 +23,10 @@ int32_t lk_tokenizer_end_token(const lk_tokenizer *tokenizer);
  * one, also for "bytes". */
 uint64_t lk_tokenizer_fingerprint(const lk_tokenizer *tokenizer);
 
+/* Depends only on which bytes the ids stand for, added tokens aside: a base model and its chat
+ * version have the same one. Never 0. */
+uint64_t lk_tokenizer_vocabulary_fingerprint(const lk_tokenizer *tokenizer);
+
 /* The files that make a Hugging Face folder load this tokenizer, under plain file names. */
 const lk_blob *lk_tokenizer_files(const lk_tokenizer *tokenizer, int *count);
 

@@ -82,6 +82,9 @@ static lk_status read_vocabulary(lk_tokenizer *tokenizer, json_t *vocabulary, in
             return lk_fail(LK_BAD_INPUT, "two tokens have the id %lld", json_integer_value(value));
         *token = decode_name(name, free_bytes);
         free_bytes += token->size;
+        tokenizer->vocabulary_fingerprint += /* a sum, since the order of the keys is free */
+            XXH3_64bits_withSeed(token->bytes, (size_t)token->size,
+                                 (uint64_t)json_integer_value(value));
     }
     return lk_ok();
 }

@@ -37,7 +37,7 @@ struct lk_tokenizer {
 
     lk_token *tokens; /* [vocabulary] */
     int32_t vocabulary;
-    uint64_t fingerprint;
+    uint64_t fingerprint, vocabulary_fingerprint;
     lk_blob files[LK_MAX_TOKENIZER_FILES];
     int file_count;
 };

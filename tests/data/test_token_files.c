@@ -89,7 +89,7 @@ static void a_bad_npy_is_refused_with_its_cause(void **state) {
 static void shards_join_into_one_row(void **state) {
     fixture *test = *state;
     char empty[LK_NPY_HEADER_BYTES];
-    lk_npy_header(0, 2, empty);
+    lk_npy_header(&(lk_token_layout){.width = 2}, empty);
     write_npy(test, "shards/0.npy", "<u2", "(5,)", '0');
     write_bytes("shards/1.npy", empty, sizeof empty);
     write_npy(test, "shards/2.npy", ">i4", "(5,)", '2');
@@ -97,6 +97,26 @@ static void shards_join_into_one_row(void **state) {
     assert_fails(open_data(test, "shards/1.npy"), LK_BAD_INPUT, "it has 0 tokens");
     write_npy(test, "shards/3.npy", "<u2", "(5,)", 300);
     assert_fails(open_data(test, "shards"), LK_BAD_INPUT, "shards/3.npy: token 300 at position 4");
+}
+
+static void tokens_of_another_tokenizer_are_refused_though_in_range(void **state) {
+    fixture *test = *state;
+    int64_t count;
+    write_text("a.txt", "ab ab");
+    assert_ok(open_data(test, "a.txt"));
+    assert_ok(lk_tokenize_to_npy(&test->config, "shards/bytes.npy", &count));
+    write_tokenizer("base.json", (tokenizer_parts){0});
+    use_tokenizer(test, "base.json");
+    assert_ok(lk_tokenize_to_npy(&test->config, "shards/merged.npy", &count));
+    assert_fails(open_data(test, "shards/bytes.npy"), LK_BAD_INPUT,
+                 "another tokenizer than this model's");
+    write_tokenizer("chat.json", (tokenizer_parts){.added = "{`content`:`<user>`},"});
+    use_tokenizer(test, "chat.json");
+    assert_ok(open_data(test, "shards/merged.npy"));
+    test->config.tokenizer = NULL;
+    assert_ok(open_data(test, "shards/bytes.npy"));
+    assert_fails(open_data(test, "shards"), LK_BAD_INPUT,
+                 "merged.npy was made with another tokenizer than shards/bytes.npy");
 }
 
 static void write_megatron(fixture *test, int type, int width, int64_t second_start) {
@@ -157,7 +177,7 @@ static void a_huge_file_is_sampled_and_then_checked_at_each_read(void **state) {
     fixture *test = *state;
     const int64_t count = 5000000001, position = 4500000003;
     char header[LK_NPY_HEADER_BYTES];
-    lk_npy_header(count, 2, header);
+    lk_npy_header(&(lk_token_layout){.count = count, .width = 2}, header);
     int file = open("huge.npy", O_WRONLY | O_CREAT, 0600);
     assert_ok(lk_write_at(file, "", 0, header, sizeof header));
     assert_ok(lk_write_at(file, "", LK_NPY_HEADER_BYTES + 2 * position, "\x2c\1", 2));
@@ -195,6 +215,7 @@ int main(void) {
         data_test(npy_of_every_integer_type_reads_alike),
         data_test(a_bad_npy_is_refused_with_its_cause),
         data_test(shards_join_into_one_row),
+        data_test(tokens_of_another_tokenizer_are_refused_though_in_range),
         data_test(megatron_files_are_found_by_either_name_or_their_prefix),
         data_test(both_forms_of_llm_c_are_read),
         data_test(a_huge_file_is_sampled_and_then_checked_at_each_read),

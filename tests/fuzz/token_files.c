@@ -27,7 +27,7 @@ static bool run_npy(const char *bytes, int64_t size) {
 
 static bool seed_npy(int index, lk_buffer *input) {
     static const char *const dicts[] = {
-        "{'descr': '<u2', 'fortran_order': False, 'shape': (4,), }\n",
+        "{'descr': '<u2', 'fortran_order': False, 'shape': (4,), } # vocabulary: 0f\n",
         "{'shape': (1, 1L), 'fortran_order': True, 'descr': '>i8'}   \n",
         "{\"descr\":\"|i1\",\"fortran_order\":False,\"shape\":(8,1)}\n"};
     if (index >= 3) return false;
