@@ -111,6 +111,18 @@ static void write_option_help(FILE *out, const lk_option *option, lk_command com
     fputc('\n', out);
 }
 
+static void write_group_help(FILE *out, lk_option_group group, const char *label,
+                             lk_command command) {
+    bool titled = false;
+    for (int i = 0; i < lk_option_count; i++) {
+        const lk_option *option = &lk_option_table[i];
+        if (option->group != group || !lk_option_applies(option, command)) continue;
+        if (!titled) fprintf(out, "\n%s%s:\n", group_titles[group], label);
+        titled = true;
+        write_option_help(out, option, command);
+    }
+}
+
 static void write_help(FILE *out, lk_command command) {
     fprintf(out, "Usage: lockstep %s %s\n%s.\n", commands[command].name,
             commands[command].arguments, commands[command].summary);
@@ -119,16 +131,10 @@ static void write_help(FILE *out, lk_command command) {
         fputs("The recipe decides the weights, and no other option changes them. A flag\n"
               "overrides the file, whose keys are the flags' names: 'hidden_size: 256'.\n",
               out);
-    lk_option_group group = LK_GROUP_COUNT;
-    for (int i = 0; i < lk_option_count; i++) {
-        const lk_option *option = &lk_option_table[i];
-        if (!lk_option_applies(option, command)) continue;
-        if (option->group != group)
-            fprintf(out, "\n%s%s:\n", group_titles[option->group],
-                    has_recipe && lk_option_in_recipe(option) ? " (recipe)" : "");
-        group = option->group;
-        write_option_help(out, option, command);
-    }
+    write_group_help(out, LK_GROUP_COMMANDS, "", command); /* what it cannot do without */
+    for (int group = 0; group < LK_GROUP_COMMANDS; group++)
+        write_group_help(out, group, has_recipe && group <= LK_GROUP_OPTIMIZER ? " (recipe)" : "",
+                         command);
 }
 
 const char *lk_options_help(lk_command command, lk_arena *arena) {

@@ -18,13 +18,18 @@ typedef struct reader {
     lk_options overridden; /* takes the values that flags override, so that they are checked too */
 } reader;
 
+static size_t line_at(lk_blob file, size_t offset) {
+    size_t line = 1;
+    for (size_t i = 0; i < offset && i < (size_t)file.size; i++)
+        line += file.bytes[i] == '\n';
+    return line;
+}
+
 static lk_status syntax_error(reader *in) {
     const yaml_parser_t *parser = &in->parser;
     if (parser->error == YAML_MEMORY_ERROR) return lk_out_of_memory();
     if (parser->error == YAML_READER_ERROR) {
-        in->line = 1;
-        for (size_t i = 0; i < parser->problem_offset && i < (size_t)in->file.size; i++)
-            in->line += in->file.bytes[i] == '\n';
+        in->line = line_at(in->file, parser->problem_offset);
         return lk_fail(LK_BAD_INPUT, "%s; save the file as UTF-8 text", parser->problem);
     }
     bool began_earlier = parser->error == YAML_SCANNER_ERROR && parser->context;
@@ -131,7 +136,8 @@ static lk_status read_stream(reader *in) {
     for (;;) {
         LK_TRY(advance(in));
         yaml_event_type_t type = in->event.type;
-        if (type == YAML_STREAM_END_EVENT) return lk_ok();
+        if (type == YAML_STREAM_END_EVENT)
+            return seen_mapping ? lk_ok() : lk_fail(LK_BAD_INPUT, "the file holds no options");
         if (type == YAML_STREAM_START_EVENT || type == YAML_DOCUMENT_START_EVENT ||
             type == YAML_DOCUMENT_END_EVENT || is_plain(&in->event, ""))
             continue;
@@ -155,6 +161,11 @@ lk_status lk_options_read_yaml(lk_options *options, lk_blob file, const char *fo
     yaml_event_delete(&in.event);
     yaml_parser_delete(&in.parser);
     lk_options_free(&in.overridden);
+    /* Text pasted from a web page has these, and nobody can see them. */
+    const char *pasted = memmem(file.bytes, (size_t)file.size, "\xc2\xa0", 2);
+    if (status.code == LK_BAD_INPUT && pasted)
+        status = lk_fail(status.code, "%s (line %zu has a non-breaking space; use a plain one)",
+                         status.message, line_at(file, (size_t)(pasted - file.bytes)));
     return lk_explain(status, "%s, line %zu", file.name, in.line);
 }
 

@@ -47,8 +47,6 @@ static void a_file_reads_the_same_however_it_was_saved(void **state) {
         assert_ok(parse("plan a.yaml", &options));
         assert_int_equal(options.seed, 7);
     }
-    write_text("a.yaml", "# nothing yet\n");
-    assert_ok(parse("plan a.yaml", &options));
     lk_options_free(&options);
 }
 
@@ -69,6 +67,8 @@ static void mistakes_are_refused_with_their_line(void **state) {
     assert_file_refused("seed: 1\nsave: 'open\nlr: 1\n", "line 2");
     assert_file_refused("seed: 1\nsave: caf\xe9 x\n", "line 2");
     assert_file_refused("- lr\n", "expected lines of 'key: value'");
+    assert_file_refused("", "holds no options");
+    assert_file_refused("seed: 1\nlr:\u00a0.5\n", "line 2 has a non-breaking space");
     assert_refused("plan missing.yaml", "missing.yaml");
     write_text("book.txt", "Once upon a time");
     assert_refused("train book.txt", "--data-path");
