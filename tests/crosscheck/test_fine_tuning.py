@@ -1,0 +1,258 @@
+"""Every family against transformers, on small random models and on published weights."""
+
+import filecmp
+import json
+import random
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import huggingface_hub
+import pytest
+import torch
+import transformers
+from models import (
+    NOT_COUNTED,
+    TEXT,
+    Recipe,
+    assert_same_evaluation,
+    assert_same_greedy_text,
+    assert_same_steps,
+    assert_within,
+    encode,
+    load,
+    mean_loss,
+    stream_samples,
+    train,
+    train_with_pytorch,
+)
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+VOCABULARY = 401
+END = 0
+SHARED = {
+    "vocab_size": VOCABULARY,
+    "hidden_size": 48,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 6,
+    "max_position_embeddings": 128,
+    "initializer_range": 0.15,
+    "bos_token_id": END,
+    "eos_token_id": END,
+}
+GROUPED = {"num_key_value_heads": 2, "intermediate_size": 77}
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 500.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
+FREQUENT_TOKEN = 259
+
+
+@dataclass
+class Small:
+    family: str
+    dtype: torch.dtype
+    config: dict = field(default_factory=dict)
+    sharded: bool = False
+    old_spelling: bool = False
+
+
+SMALL = {
+    "llama": Small("llama", torch.float32, GROUPED | {"pad_token_id": FREQUENT_TOKEN}),
+    "llama-biased": Small(
+        "llama",
+        torch.float16,
+        GROUPED | {"attention_bias": True, "mlp_bias": True, "head_dim": 12},
+        sharded=True,
+        old_spelling=True,
+    ),
+    "llama3": Small("llama", torch.bfloat16, GROUPED | {"rope_parameters": LLAMA3_ROPE}),
+    "llama3-tied": Small(
+        "llama",
+        torch.float32,
+        GROUPED | {"rope_parameters": LLAMA3_ROPE, "tie_word_embeddings": True},
+        old_spelling=True,
+    ),
+    "qwen2": Small(
+        "qwen2",
+        torch.bfloat16,
+        GROUPED | {"tie_word_embeddings": True, "rope_theta": 1e6},
+        sharded=True,
+        old_spelling=True,
+    ),
+    "qwen3": Small("qwen3", torch.bfloat16, GROUPED | {"head_dim": 16}),
+    "qwen3-biased": Small(
+        "qwen3",
+        torch.float16,
+        GROUPED | {"head_dim": 10, "attention_bias": True, "tie_word_embeddings": True},
+    ),
+    "gpt2": Small("gpt2", torch.float32),
+    "gpt2-untied": Small(
+        "gpt2", torch.float16, {"n_inner": 50, "tie_word_embeddings": False}, sharded=True
+    ),
+}
+ONE_PER_FAMILY = ["llama3-tied", "qwen2", "qwen3", "gpt2"]
+PUBLISHED = [
+    "distilbert/distilgpt2",
+    "openai-community/gpt2",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+]
+
+
+def small_tokenizer():
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=VOCABULARY,
+        special_tokens=["<|endoftext|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator([TEXT], trainer)
+    assert tokenizer.get_vocab_size() == VOCABULARY
+    assert FREQUENT_TOKEN in tokenizer.encode(TEXT).ids
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer,
+        eos_token="<|endoftext|>",
+        chat_template="{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}",
+    )
+
+
+def respell_as_transformers_4(path):
+    config = json.loads(path.read_text())
+    rope = config.pop("rope_parameters")
+    config["rope_theta"] = rope.pop("rope_theta")
+    config["rope_scaling"] = None if rope["rope_type"] == "default" else rope
+    config["torch_dtype"] = config.pop("dtype")
+    config.pop("layer_types", None)
+    path.write_text(json.dumps(config))
+
+
+def save_small_model(small, folder):
+    torch.manual_seed(1)
+    config = transformers.AutoConfig.for_model(small.family, **SHARED | small.config)
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    with torch.no_grad():
+        for weight in model.parameters():
+            if weight.dim() == 1:  # Gains of one and biases of zero would hide mistakes.
+                weight += 0.2 * torch.randn_like(weight)
+    model.generation_config.update(do_sample=True, temperature=0.6)
+    model.to(small.dtype).save_pretrained(folder, max_shard_size="20KB" if small.sharded else "1GB")
+    assert (folder / "model.safetensors.index.json").exists() == small.sharded
+    small_tokenizer().save_pretrained(folder)
+    if small.old_spelling:
+        respell_as_transformers_4(folder / "config.json")
+    return folder
+
+
+@pytest.fixture
+def scratch(tmp_path):
+    """Removed at once, because a run of a published model takes gigabytes."""
+    yield tmp_path
+    shutil.rmtree(tmp_path)
+
+
+def assert_companions_kept(source, export):
+    def chat(folder):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        messages = [{"role": "user", "content": TEXT}]
+        template = tokenizer.chat_template
+        text = tokenizer.apply_chat_template(messages, tokenize=False) if template else TEXT
+        return template, tokenizer(text).input_ids, tokenizer.eos_token_id
+
+    assert chat(export) == chat(source)
+    assert filecmp.cmp(source / "generation_config.json", export / "generation_config.json", False)
+    assert transformers.AutoConfig.from_pretrained(export).dtype == torch.float32
+
+
+def check_fine_tuning(name, source, scratch, recipe, text):
+    """`name` is how the program is told of the folder `source`."""
+    book = scratch / "book.txt"
+    book.write_bytes(text.encode())
+    samples = stream_samples(encode(source, text), recipe.seq_length)
+    model = load(source)
+    before = assert_same_evaluation(name, model, book, samples, recipe.seq_length)
+    assert_same_greedy_text(source, model, "The harbour town woke", 16)
+
+    ours = train(recipe, scratch / "run", init_from=name, data_path=book)
+    assert_same_steps(ours, train_with_pytorch(model, samples, recipe), 1e-3, 1e-2)
+
+    export = scratch / "run/model"
+    after = assert_same_evaluation(export, load(export), book, samples, recipe.seq_length)
+    with torch.no_grad():
+        assert_within(1e-3, "loss after training", after - mean_loss(model, samples).item())
+    assert after < before - 0.1
+    assert_companions_kept(source, export)
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_a_small_random_model(name, scratch):
+    source = save_small_model(SMALL[name], scratch / "source")
+    check_fine_tuning(source, source, scratch, Recipe(), TEXT)
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_a_published_model(name, scratch):
+    try:
+        patterns = ["*.safetensors", "*.json", "*.txt", "*.jinja"]
+        source = Path(huggingface_hub.snapshot_download(name, allow_patterns=patterns))
+    except OSError as error:
+        pytest.skip(f"{name} cannot be downloaded: {error}")
+    recipe = Recipe(seq_length=16, global_batch_size=2, micro_batch_size=2, lr=5e-5, min_lr=5e-6)
+    check_fine_tuning(name, source, scratch, recipe, TEXT[:400])
+
+
+def test_far_positions_agree(scratch):
+    rope = LLAMA3_ROPE | {"rope_theta": 5e5, "original_max_position_embeddings": 1024}
+    config = GROUPED | {"head_dim": 64, "rope_parameters": rope, "max_position_embeddings": 4096}
+    source = save_small_model(Small("llama", torch.float32, config), scratch / "source")
+    book = scratch / "book.txt"
+    book.write_bytes(TEXT.encode() * 10)
+    samples = stream_samples(encode(source, TEXT * 10), 4096)
+    assert_same_evaluation(source, load(source), book, samples, 4096)
+
+
+def write_pairs(path):
+    """Of very unequal lengths, and one with nothing to predict but the end token."""
+    draw = random.Random(1)
+    pairs = []
+    for index in range(17):
+        start = draw.randrange(len(TEXT) - 100)
+        middle = start + draw.randint(1, 40)
+        end = middle if index == 4 else middle + draw.randint(1, 40)
+        pairs.append({"prompt": TEXT[start:middle], "completion": TEXT[middle:end]})
+    path.write_text("".join(json.dumps(pair) + "\n" for pair in pairs))
+    return pairs
+
+
+def pair_sample(folder, pair):
+    prompt, completion = encode(folder, pair["prompt"]), encode(folder, pair["completion"])
+    return prompt + completion, [NOT_COUNTED] * (len(prompt) - 1) + completion + [END]
+
+
+@pytest.mark.parametrize("name", ONE_PER_FAMILY)
+def test_prompts_and_completions_on_any_ranks_and_stage(name, scratch):
+    source = save_small_model(SMALL[name], scratch / "source")
+    data = scratch / "pairs.jsonl"
+    samples = [pair_sample(source, pair) for pair in write_pairs(data)]
+    recipe = Recipe(seq_length=80, global_batch_size=8)
+    model = load(source)
+    assert_same_evaluation(source, model, data, samples, recipe.seq_length)
+    ours = train(recipe, scratch / "run", init_from=source, data_path=data, zero_stage=0)
+    assert_same_steps(ours, train_with_pytorch(model, samples, recipe), 1e-4, 1e-3)
+
+    expected = (scratch / "run/model/model.safetensors").read_bytes()
+    executions = [
+        {"world_size": 2, "zero_stage": 1, "shard_layout": "tensor"},
+        {"world_size": 3, "zero_stage": 2, "bucket_size_mb": 0.01},
+        {"world_size": 5, "zero_stage": 3, "recompute_activations": True},
+    ]
+    for index, execution in enumerate(executions):
+        save = scratch / f"run{index}"
+        train(recipe, save, init_from=source, data_path=data, **execution)
+        assert (save / "model/model.safetensors").read_bytes() == expected, execution

@@ -1,0 +1,83 @@
+"""A model trained from scratch, against PyTorch from the same initial weights and data."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+import transformers
+from models import (
+    TEXT,
+    Recipe,
+    assert_same_evaluation,
+    assert_same_greedy_text,
+    assert_same_steps,
+    assert_within,
+    load,
+    run,
+    stream_samples,
+    train,
+    train_with_pytorch,
+)
+
+SIZES = {
+    "num_layers": 3,
+    "hidden_size": 72,
+    "num_attention_heads": 6,
+    "num_query_groups": 2,
+    "ffn_hidden_size": 150,
+}
+ADAMW = Recipe(train_iters=20, seq_length=48, lr_warmup_iters=5)
+SGD = replace(ADAMW, optimizer="sgd", lr=0.05, min_lr=0.005, weight_decay=0.01)
+FROZEN = ("model.embed_tokens.*", "model.layers.0.*", "*.k_proj.*")
+CASES = {
+    "tied": (ADAMW, {}),
+    "untied": (ADAMW, {"untie_embeddings_and_output_weights": True}),
+    "three ranks": (ADAMW, {"world_size": 3}),
+    "sgd": (SGD, {}),
+    "sgd unclipped": (replace(SGD, lr=0.01, min_lr=0, clip_grad=0), {"world_size": 2}),
+    "frozen": (replace(ADAMW, freeze=FROZEN), {}),
+    "frozen untied": (replace(SGD, freeze=FROZEN), {"untie_embeddings_and_output_weights": True}),
+}
+
+
+@pytest.fixture
+def book(tmp_path):
+    path = tmp_path / "book.txt"
+    path.write_bytes(TEXT.encode())
+    return path
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_training_follows_pytorch_and_transformers_loads_the_result(case, book, tmp_path):
+    recipe, options = CASES[case]
+    options = {"data_path": book, **SIZES, **options}
+    run("train", save=tmp_path / "start", train_iters=0, seq_length=recipe.seq_length, **options)
+    model = load(tmp_path / "start/model")
+    tied = model.lm_head.weight is model.model.embed_tokens.weight
+    assert tied != options.get("untie_embeddings_and_output_weights", False)
+
+    samples = stream_samples(list(TEXT.encode()), recipe.seq_length)
+    ours = train(recipe, tmp_path / "run", **options)
+    assert_same_steps(ours, train_with_pytorch(model, samples, recipe), 1e-4, 1e-3)
+    assert ours[-1]["loss"] < ours[0]["loss"] - 0.1
+
+    folder = tmp_path / "run/model"
+    exported = load(folder)
+    for saved, expected in zip(exported.parameters(), model.parameters(), strict=True):
+        assert expected.requires_grad or torch.equal(saved, expected)
+    with torch.no_grad():
+        inputs = torch.tensor([samples[0][0]])
+        assert_within(1e-3, "logits", exported(inputs).logits - model(inputs).logits)
+    assert_same_evaluation(folder, exported, book, samples, recipe.seq_length)
+
+
+def test_the_export_is_ready_for_text_in_transformers(book, tmp_path):
+    train(replace(ADAMW, train_iters=100), tmp_path / "run", data_path=book, **SIZES)
+    folder = tmp_path / "run/model"
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    text = " Ça va ,\tmon ami ?\n\x00😀"
+    assert tokenizer(text).input_ids == list(text.encode())
+    assert tokenizer.decode(list(text.encode())) == text
+    model = load(folder)
+    assert tokenizer.eos_token_id == model.generation_config.eos_token_id == 256
+    assert_same_greedy_text(folder, model, "The harbour ", 30)
