@@ -53,6 +53,7 @@ foreach(layer base device comm optim dist model data store options train)
   add_subdirectory(src/${layer})
 endforeach()
 add_subdirectory(cli)
+add_subdirectory(examples)
 add_subdirectory(bench/operations bench/operations-objects)
 
 if(LOCKSTEP_TESTS)

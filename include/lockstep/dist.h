@@ -80,7 +80,8 @@ lk_status lk_dist_begin_step(lk_dist *dist, int64_t micro_batches);
 bool lk_dist_next_micro_batch(lk_dist *dist, int64_t *index);
 
 /* Waits until the weights are here; they stay valid until released. At stage 3 this works only
- * within a micro-batch, by modules in their declared order, of which any may be skipped. */
+ * within a micro-batch, by modules in their declared order. Modules may be skipped, but a tied
+ * tensor always stands for the nearest module that lists it. */
 lk_status lk_dist_acquire_weights(lk_dist *dist, int tensor, const float **weights);
 lk_status lk_dist_release_weights(lk_dist *dist, int tensor);
 

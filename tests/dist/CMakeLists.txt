@@ -1,0 +1,22 @@
+lockstep_test(plan test_plan.c toy.c)
+
+# A failed assertion aborts, so that mpiexec ends the other ranks instead of leaving them waiting.
+set(rank_environment CMOCKA_TEST_ABORT=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+  OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_pml=ob1
+  OMPI_MCA_btl=self,vader)
+
+function(test_on_ranks name)
+  add_executable(test_${name} test_${name}.c toy.c ranks.c)
+  target_link_libraries(test_${name} PRIVATE test_support MPI::MPI_C)
+  foreach(ranks ${ARGN})
+    add_test(NAME ${name}_on_${ranks} COMMAND ${MPIEXEC_EXECUTABLE} -n ${ranks} $<TARGET_FILE:test_${name}>)
+    set_tests_properties(${name}_on_${ranks} PROPERTIES TIMEOUT 900 ENVIRONMENT "${rank_environment}")
+  endforeach()
+endfunction()
+
+test_on_ranks(same_bits 1 2 3 4 5)
+test_on_ranks(contract 3)
+
+add_test(NAME example COMMAND ${CMAKE_COMMAND} -DMPIEXEC=${MPIEXEC_EXECUTABLE}
+  -DEXAMPLE=$<TARGET_FILE:regression> -P ${CMAKE_CURRENT_SOURCE_DIR}/run_example.cmake)
+set_tests_properties(example PROPERTIES TIMEOUT 900 ENVIRONMENT "${rank_environment}")

@@ -1,0 +1,17 @@
+# The example learns, and prints and saves the same on one rank and on three.
+foreach(ranks 1 3)
+  file(REMOVE_RECURSE example-${ranks})
+  execute_process(COMMAND ${MPIEXEC} -n ${ranks} ${EXAMPLE} example-${ranks}
+    OUTPUT_VARIABLE output_${ranks} RESULT_VARIABLE failed)
+  if(failed)
+    message(FATAL_ERROR "the example failed on ${ranks} ranks: ${failed}")
+  endif()
+  file(SHA256 example-${ranks}/model.safetensors weights_${ranks})
+endforeach()
+string(REGEX MATCH "step 300 loss ([0-9.e-]+)" last_line "${output_1}")
+if(NOT CMAKE_MATCH_1 LESS 0.02)
+  message(FATAL_ERROR "the example did not learn:\n${output_1}")
+endif()
+if(NOT output_1 STREQUAL output_3 OR NOT weights_1 STREQUAL weights_3)
+  message(FATAL_ERROR "the ranks change the result:\n${output_1}\n${output_3}")
+endif()

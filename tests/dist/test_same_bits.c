@@ -1,0 +1,143 @@
+/* Seeded random models and shardings on real ranks, against the plainest run on one rank. */
+#include <stdlib.h>
+
+#include "dist/footprint.h"
+#include "lockstep/checkpoint.h"
+#include "ranks.h"
+#include "toy.h"
+
+enum { CASES = 120, STEPS = 4 };
+
+typedef struct history {
+    lk_step_summary steps[STEPS];
+    double evaluations[STEPS];
+    toy_weights *weights;
+} history;
+
+static void run_steps(const toy *model, lk_dist *dist, int first, int end, history *seen) {
+    for (int step = first; step < end; step++) {
+        seen->steps[step] = toy_step(model, dist, step);
+        if (step % 2) continue;
+        assert_ok(lk_dist_begin_evaluation(dist, 1 + step * 2));
+        toy_micro_batches(model, dist, step, false);
+        assert_ok(lk_dist_finish_evaluation(dist, &seen->evaluations[step]));
+    }
+}
+
+static history run_whole(toy *model, lk_comm *comm) {
+    history seen = {0};
+    lk_dist *dist = toy_start(model, comm);
+    run_steps(model, dist, 0, STEPS, &seen);
+    seen.weights = toy_collect(dist);
+    lk_dist_destroy(dist);
+    return seen;
+}
+
+static history run_plainly(toy *model, lk_comm *comm) {
+    lk_sharding chosen = model->config.sharding;
+    model->config.sharding =
+        (lk_sharding){.stage = 1, .sync_once_per_step = chosen.sync_once_per_step};
+    history seen = run_whole(model, comm);
+    model->config.sharding = chosen;
+    return seen;
+}
+
+static void assert_same(const ranks *job, history *seen, history *expected) {
+    for (int step = 0; step < STEPS; step++) {
+        assert_true(seen->steps[step].finite);
+        assert_true(seen->steps[step].loss == expected->steps[step].loss);
+        assert_true(seen->steps[step].gradient_norm == expected->steps[step].gradient_norm);
+        assert_true(seen->evaluations[step] == expected->evaluations[step]);
+    }
+    if (job->rank == 0) assert_memory_equal(seen->weights, expected->weights, sizeof(toy_weights));
+    free(seen->weights);
+    free(expected->weights);
+}
+
+static void any_sharding_gives_the_bits_of_one_rank(void **state) {
+    const ranks *job = *state;
+    for (uint64_t seed = 0; seed < CASES; seed++) {
+        toy model;
+        toy_create(&model, seed, seed * 8 + (uint64_t)job->world);
+        lk_comm_set_message_limit(job->all, seed % 5 ? 1 << 30 : 300);
+        history seen = run_whole(&model, job->all);
+        history expected = run_plainly(&model, job->alone);
+        assert_same(job, &seen, &expected);
+    }
+}
+
+static void one_sync_per_step_repeats_on_the_same_ranks(void **state) {
+    const ranks *job = *state;
+    for (uint64_t seed = 0; seed < CASES / 6; seed++) {
+        toy model;
+        toy_create(&model, seed, seed);
+        model.config.sharding.stage %= 2;
+        model.config.sharding.sync_once_per_step = true;
+        history seen = run_whole(&model, job->all);
+        history expected = run_plainly(&model, job->all);
+        assert_same(job, &seen, &expected);
+    }
+}
+
+static void a_checkpoint_resumes_under_any_other_sharding(void **state) {
+    const ranks *job = *state;
+    lk_path folder = lk_path_join(job->folder.text, "checkpoint");
+    for (uint64_t seed = 0; seed < CASES / 6; seed++) {
+        toy model;
+        history seen = {0};
+        toy_create(&model, seed, seed);
+        lk_dist *dist = toy_start(&model, job->all);
+        run_steps(&model, dist, 0, 1, &seen);
+        assert_ok(lk_dist_save(dist, folder.text,
+                               &(lk_save_options){.step = 1, .all_ranks_write = seed % 2}));
+        lk_dist_destroy(dist);
+
+        int64_t step = 0;
+        toy_create(&model, seed, seed + 1000);
+        assert_ok(lk_dist_create(job->all, &model.config, &dist));
+        assert_ok(lk_dist_load(dist, folder.text, &step));
+        run_steps(&model, dist, (int)step, STEPS, &seen);
+        seen.weights = toy_collect(dist);
+        lk_dist_destroy(dist);
+        history expected = run_plainly(&model, job->alone);
+        assert_same(job, &seen, &expected);
+    }
+}
+
+static void planned_bytes_are_the_bytes_sent(void **state) {
+    const ranks *job = *state;
+    for (uint64_t seed = 0; seed < CASES / 2; seed++) {
+        toy model;
+        toy_create(&model, seed, seed + 500);
+        model.config.sharding.sync_once_per_step = model.config.sharding.stage < 2 && seed % 2;
+        lk_arena arena = {0};
+        lk_plan plan;
+        lk_schedule schedule;
+        assert_ok(
+            lk_plan_create(&arena, &model.config.table, &model.config.sharding, job->world, &plan));
+        assert_ok(lk_schedule_create(&arena, &plan, &schedule));
+        lk_dist *dist = toy_start(&model, job->all);
+        int64_t expected[LK_PURPOSE_COUNT];
+        for (int purpose = 0; purpose < LK_PURPOSE_COUNT; purpose++)
+            expected[purpose] = lk_comm_traffic(job->all, (lk_purpose)purpose).bytes_sent;
+        for (int step = 0; step < STEPS; step++) {
+            lk_plan_traffic(&plan, &schedule, model.micro_batches, job->rank, expected);
+            toy_step(&model, dist, step);
+        }
+        for (int purpose = 0; purpose < LK_PURPOSE_COUNT; purpose++)
+            assert_int_equal(lk_comm_traffic(job->all, (lk_purpose)purpose).bytes_sent,
+                             expected[purpose]);
+        lk_dist_destroy(dist);
+        lk_arena_free(&arena);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(any_sharding_gives_the_bits_of_one_rank),
+        cmocka_unit_test(one_sync_per_step_repeats_on_the_same_ranks),
+        cmocka_unit_test(a_checkpoint_resumes_under_any_other_sharding),
+        cmocka_unit_test(planned_bytes_are_the_bytes_sent),
+    };
+    return cmocka_run_group_tests(tests, start_ranks, stop_ranks);
+}
