@@ -1,47 +1,19 @@
 #include "store/json_file.h"
 
-#include <iconv.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
-static bool starts_with(const lk_blob *blob, const char *mark) {
-    return strncmp(blob->bytes, mark, strlen(mark)) == 0;
-}
+#include "data/text_reader.h"
 
-static lk_status convert_utf16(lk_arena *arena, lk_blob *text) {
-    size_t left = (size_t)text->size, room = 2 * left;
-    char *converted = lk_arena_allocate(arena, (int64_t)room + 1, 1);
-    if (!converted) return lk_out_of_memory();
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)converter == -1) return lk_fail_errno(LK_BAD_INPUT, "%s: UTF-16", text->name);
-    char *from = (char *)text->bytes, *to = converted;
-    iconv(converter, &from, &left, &to, &room);
-    iconv_close(converter);
-    if (left > 0)
-        return lk_fail(LK_BAD_INPUT, "%s: not valid UTF-16; save it as UTF-8", text->name);
-    *text = (lk_blob){text->name, converted, to - converted};
-    return lk_ok();
-}
-
-lk_status lk_read_unicode_file(lk_arena *arena, const char *path, int64_t limit, lk_blob *text) {
-    LK_TRY(lk_read_file(arena, path, limit, text));
-    if (starts_with(text, "\xff\xfe") || starts_with(text, "\xfe\xff"))
-        return convert_utf16(arena, text);
-    if (starts_with(text, "\xef\xbb\xbf"))
-        *text = (lk_blob){text->name, text->bytes + 3, text->size - 3};
-    return lk_ok();
-}
-
-static lk_status parse_object(const lk_blob *text, json_t **object) {
+static lk_status parse_object(const char *path, const lk_buffer *text, json_t **object) {
     json_error_t error;
-    json_t *parsed = json_loadb(text->bytes, (size_t)text->size, JSON_REJECT_DUPLICATES, &error);
+    json_t *parsed = json_loadb(text->items, (size_t)text->size, JSON_REJECT_DUPLICATES, &error);
     if (!parsed)
-        return lk_fail(LK_BAD_INPUT, "%s:%d:%d: not valid JSON: %s", text->name, error.line,
-                       error.column, error.text);
+        return lk_fail(LK_BAD_INPUT, "%s:%d:%d: not valid JSON: %s", path, error.line, error.column,
+                       error.text);
     if (!json_is_object(parsed)) {
         json_decref(parsed);
-        return lk_fail(LK_BAD_INPUT, "%s: holds a list instead of an object", text->name);
+        return lk_fail(LK_BAD_INPUT, "%s: holds a list instead of an object", path);
     }
     *object = parsed;
     return lk_ok();
@@ -49,11 +21,10 @@ static lk_status parse_object(const lk_blob *text, json_t **object) {
 
 lk_status lk_read_json_object(const char *path, json_t **object) {
     *object = NULL;
-    lk_arena arena = {0};
-    lk_blob text;
-    lk_status status = lk_read_unicode_file(&arena, path, LK_MAX_JSON_FILE, &text);
-    if (!status.code) status = parse_object(&text, object);
-    lk_arena_free(&arena);
+    lk_buffer text = {0};
+    lk_status status = lk_read_text_file(path, LK_MAX_JSON_FILE, &text);
+    if (!status.code) status = parse_object(path, &text, object);
+    lk_buffer_free(&text);
     return status;
 }
 

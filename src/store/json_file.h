@@ -9,9 +9,6 @@
 /* The index of a model with 100,000 tensors fits. Jansson limits nesting to 2,048 levels. */
 enum { LK_MAX_JSON_FILE = 16 << 20 };
 
-/* Reads a text file as UTF-8 without a byte order mark, from UTF-16 if its mark says so. */
-lk_status lk_read_unicode_file(lk_arena *arena, const char *path, int64_t limit, lk_blob *text);
-
 /* The caller calls json_decref. NULL on failure. */
 lk_status lk_read_json_object(const char *path, json_t **object);
 

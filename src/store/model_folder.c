@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "data/text_reader.h"
 #include "store/config_json.h"
 #include "store/model_weights.h"
 
@@ -9,8 +10,7 @@ enum { MAX_CARRIED_FILE = 256 << 20 };
 
 static const char config_name[] = "config.json", generation_name[] = "generation_config.json";
 
-/* What an export takes along unchanged, except that text loses a byte order mark, which
- * transformers cannot read. */
+/* What an export takes along. Text becomes plain UTF-8, the only form that transformers reads. */
 static const struct {
     const char *name;
     bool binary;
@@ -101,6 +101,18 @@ const int32_t *lk_model_folder_end_tokens(const lk_model_folder *opened, int *co
     return opened->end_tokens;
 }
 
+static lk_status read_text(lk_arena *arena, const char *path, lk_blob *blob) {
+    lk_buffer text = {0};
+    lk_status status = lk_read_text_file(path, MAX_CARRIED_FILE, &text);
+    if (!status.code) {
+        blob->bytes = lk_arena_copy(arena, text.items, text.size + 1, 1);
+        blob->size = text.size;
+        if (!blob->bytes) status = lk_out_of_memory();
+    }
+    lk_buffer_free(&text);
+    return status;
+}
+
 lk_status lk_model_folder_files(const lk_model_folder *opened, lk_arena *arena,
                                 lk_folder_files *files) {
     int known = sizeof carried / sizeof *carried, count = 1;
@@ -114,9 +126,8 @@ lk_status lk_model_folder_files(const lk_model_folder *opened, lk_arena *arena,
     for (int i = 0; i < known; i++) {
         lk_path path = lk_path_join(opened->path.text, carried[i].name);
         if (!lk_is_file(path.text)) continue;
-        LK_TRY(carried[i].binary
-                   ? lk_read_file(arena, path.text, MAX_CARRIED_FILE, &blobs[count])
-                   : lk_read_unicode_file(arena, path.text, MAX_CARRIED_FILE, &blobs[count]));
+        LK_TRY(carried[i].binary ? lk_read_file(arena, path.text, MAX_CARRIED_FILE, &blobs[count])
+                                 : read_text(arena, path.text, &blobs[count]));
         blobs[count++].name = carried[i].name;
     }
     *files = (lk_folder_files){blobs, count};

@@ -139,12 +139,12 @@ def assert_within(tolerance, what, differences):
     assert worst <= tolerance, f"{what}: {differences}"
 
 
-def assert_same_steps(ours, theirs, loss_tolerance, norm_tolerance):
+def assert_same_steps(ours, theirs, loss_tolerance):
     steps = list(zip(ours, theirs, strict=True))
     assert all(math.isclose(a["lr"], b["lr"], rel_tol=1e-6) for a, b in steps)
     assert_within(loss_tolerance, "training loss", [a["loss"] - b["loss"] for a, b in steps])
     ratios = [a["grad_norm"] / b["grad_norm"] - 1 for a, b in steps]
-    assert_within(norm_tolerance, "relative gradient norm", ratios)
+    assert_within(1e-3, "relative gradient norm", ratios)
 
 
 def assert_same_evaluation(folder, model, data, samples, seq_length):

@@ -157,6 +157,11 @@ def scratch(tmp_path):
     shutil.rmtree(tmp_path)
 
 
+def same_weights(first, second):
+    name = "model/model.safetensors"
+    return filecmp.cmp(first / name, second / name, shallow=False)
+
+
 def assert_companions_kept(source, export):
     def chat(folder):
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
@@ -170,7 +175,7 @@ def assert_companions_kept(source, export):
     assert transformers.AutoConfig.from_pretrained(export).dtype == torch.float32
 
 
-def check_fine_tuning(name, source, scratch, recipe, text):
+def check_fine_tuning(name, source, scratch, recipe, text, tolerance):
     """`name` is how the program is told of the folder `source`."""
     book = scratch / "book.txt"
     book.write_bytes(text.encode())
@@ -180,12 +185,12 @@ def check_fine_tuning(name, source, scratch, recipe, text):
     assert_same_greedy_text(source, model, "The harbour town woke", 16)
 
     ours = train(recipe, scratch / "run", init_from=name, data_path=book)
-    assert_same_steps(ours, train_with_pytorch(model, samples, recipe), 1e-3, 1e-2)
+    assert_same_steps(ours, train_with_pytorch(model, samples, recipe), tolerance)
 
     export = scratch / "run/model"
     after = assert_same_evaluation(export, load(export), book, samples, recipe.seq_length)
     with torch.no_grad():
-        assert_within(1e-3, "loss after training", after - mean_loss(model, samples).item())
+        assert_within(tolerance, "loss after training", after - mean_loss(model, samples).item())
     assert after < before - 0.1
     assert_companions_kept(source, export)
 
@@ -193,7 +198,7 @@ def check_fine_tuning(name, source, scratch, recipe, text):
 @pytest.mark.parametrize("name", SMALL)
 def test_a_small_random_model(name, scratch):
     source = save_small_model(SMALL[name], scratch / "source")
-    check_fine_tuning(source, source, scratch, Recipe(), TEXT)
+    check_fine_tuning(source, source, scratch, Recipe(), TEXT, 1e-4)
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
@@ -203,8 +208,28 @@ def test_a_published_model(name, scratch):
         source = Path(huggingface_hub.snapshot_download(name, allow_patterns=patterns))
     except OSError as error:
         pytest.skip(f"{name} cannot be downloaded: {error}")
-    recipe = Recipe(seq_length=16, global_batch_size=2, micro_batch_size=2, lr=5e-5, min_lr=5e-6)
-    check_fine_tuning(name, source, scratch, recipe, TEXT[:400])
+    recipe = Recipe(seq_length=16, global_batch_size=2, micro_batch_size=1, lr=5e-5, min_lr=5e-6)
+    check_fine_tuning(name, source, scratch, recipe, TEXT[:400], 1e-3)
+    sharded = {"world_size": 2, "zero_stage": 3}
+    train(recipe, scratch / "sharded", init_from=name, data_path=scratch / "book.txt", **sharded)
+    assert same_weights(scratch / "sharded", scratch / "run")
+
+
+def test_a_checkpoint_is_a_model_folder_that_outlives_its_source(scratch):
+    source = save_small_model(SMALL["qwen2"], scratch / "source")
+    book = scratch / "book.txt"
+    book.write_bytes(TEXT.encode())
+    options = {"init_from": source, "data_path": book}
+    train(Recipe(), scratch / "whole", **options)
+    train(Recipe(), scratch / "resumed", exit_interval=4, **options)
+    load(scratch / "resumed/checkpoints/step-4")
+    source.rename(scratch / "moved")
+    train(Recipe(), scratch / "resumed", **options)
+    whole, resumed = (
+        {file.name: file.read_bytes() for file in (scratch / run / "model").iterdir()}
+        for run in ("whole", "resumed")
+    )
+    assert resumed == whole
 
 
 def test_far_positions_agree(scratch):
@@ -244,9 +269,8 @@ def test_prompts_and_completions_on_any_ranks_and_stage(name, scratch):
     model = load(source)
     assert_same_evaluation(source, model, data, samples, recipe.seq_length)
     ours = train(recipe, scratch / "run", init_from=source, data_path=data, zero_stage=0)
-    assert_same_steps(ours, train_with_pytorch(model, samples, recipe), 1e-4, 1e-3)
+    assert_same_steps(ours, train_with_pytorch(model, samples, recipe), 1e-4)
 
-    expected = (scratch / "run/model/model.safetensors").read_bytes()
     executions = [
         {"world_size": 2, "zero_stage": 1, "shard_layout": "tensor"},
         {"world_size": 3, "zero_stage": 2, "bucket_size_mb": 0.01},
@@ -255,4 +279,4 @@ def test_prompts_and_completions_on_any_ranks_and_stage(name, scratch):
     for index, execution in enumerate(executions):
         save = scratch / f"run{index}"
         train(recipe, save, init_from=source, data_path=data, **execution)
-        assert (save / "model/model.safetensors").read_bytes() == expected, execution
+        assert same_weights(save, scratch / "run"), execution

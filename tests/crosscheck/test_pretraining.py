@@ -58,7 +58,7 @@ def test_training_follows_pytorch_and_transformers_loads_the_result(case, book, 
 
     samples = stream_samples(list(TEXT.encode()), recipe.seq_length)
     ours = train(recipe, tmp_path / "run", **options)
-    assert_same_steps(ours, train_with_pytorch(model, samples, recipe), 1e-4, 1e-3)
+    assert_same_steps(ours, train_with_pytorch(model, samples, recipe), 1e-4)
     assert ours[-1]["loss"] < ours[0]["loss"] - 0.1
 
     folder = tmp_path / "run/model"
