@@ -35,9 +35,14 @@ int run_as_rank(job_command *command, lk_options *options, lk_status parsed, cha
 int launch_ranks(const lk_options *options, char **arguments);
 
 /* From now on Ctrl-C, SIGTERM, SIGHUP and SIGUSR1 only ask to stop. A second Ctrl-C ends the
- * process. */
-void catch_stop_requests(void);
+ * process, or if deferred makes the stop urgent. */
+void catch_stop_requests(bool defer_second_interrupt);
 bool stop_was_requested(void);
+bool stop_is_urgent(void);
+/* The parent has sent SIGTERM. If that is mpiexec, SIGKILL follows in a second. */
+bool parent_is_ending_job(void);
+/* Dies of SIGINT, so that a shell script around the program stops too. */
+void end_as_interrupted(void);
 
 /* On one line of stdout. Takes over the reference. */
 lk_status print_json(json_t *value);

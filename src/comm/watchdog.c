@@ -5,6 +5,16 @@
 
 #include "base/clock.h"
 #include "base/status.h"
+#include "comm/launch.h"
+#include "comm/queue.h"
+
+void lk_comm_give_up_when(lk_comm *comm, bool (*job_is_ending)(void)) {
+    comm->watchdog.job_is_ending = job_is_ending;
+}
+
+static bool job_is_ending(const lk_watchdog *watchdog) {
+    return watchdog->job_is_ending && watchdog->job_is_ending();
+}
 
 void lk_watchdog_reset(lk_watchdog *watchdog, double now) {
     watchdog->since = now;
@@ -42,6 +52,7 @@ static int count_answers(const lk_watchdog *watchdog, int ranks, lk_signal answe
 bool lk_watchdog_expired(lk_watchdog *watchdog, lk_transport *transport, double now) {
     lk_watchdog_answer(watchdog, transport, LK_WAITING);
     double idle = now - watchdog->since;
+    if (idle > 0.2 && job_is_ending(watchdog)) return true;
     if (idle < watchdog->timeout / 8) return false;
     if (!watchdog->asked) ask_everyone(watchdog, transport);
     if (count_answers(watchdog, transport->world, LK_NO_SIGNAL) == 0 &&
@@ -58,6 +69,13 @@ bool lk_watchdog_expired(lk_watchdog *watchdog, lk_transport *transport, double 
 
 lk_status lk_watchdog_verdict(const lk_watchdog *watchdog, const lk_transport *transport,
                               const lk_ledger_entry *collective, int peer) {
+    char bucket[40] = "";
+    if (collective->bucket >= 0)
+        snprintf(bucket, sizeof bucket, " of bucket %" PRId64, collective->bucket);
+    if (job_is_ending(watchdog))
+        return lk_fail(LK_COMM_FAILED, "rank %d was waiting in %s%s at step %" PRId64,
+                       transport->rank, lk_purpose_name(collective->purpose), bucket,
+                       collective->step);
     char cause[256];
     int silent = count_answers(watchdog, transport->world, LK_NO_SIGNAL);
     if (silent == 0) {
@@ -74,9 +92,6 @@ lk_status lk_watchdog_verdict(const lk_watchdog *watchdog, const lk_transport *t
         snprintf(cause + length, sizeof cause - (size_t)length, "%s (stalled, dead or cut off)",
                  silent > 8 ? " and more" : "");
     }
-    char bucket[40] = "";
-    if (collective->bucket >= 0)
-        snprintf(bucket, sizeof bucket, " of bucket %" PRId64, collective->bucket);
     return lk_fail(LK_COMM_FAILED,
                    "rank %d timed out in %s%s at step %" PRId64 ", with a timeout "
                    "of %g s: %s",

@@ -13,7 +13,8 @@ typedef struct lk_watchdog {
     double since;      /* the last sign of progress */
     double next_check; /* of the incoming signals */
     bool asked;
-    lk_signal *answers; /* [world] */
+    bool (*job_is_ending)(void); /* or NULL */
+    lk_signal *answers;          /* [world] */
 } lk_watchdog;
 
 void lk_watchdog_reset(lk_watchdog *watchdog, double now);
