@@ -13,7 +13,7 @@
 #include "data/text_reader.h"
 
 enum {
-    CHUNK_BYTES = 60 << 10, /* a little under what the reader gives at a time */
+    CHUNK_BYTES = 60 << 10,
     BATCH_BYTES_PER_THREAD = 2 << 20,
     BATCH_CHUNKS = 4096,
     MAX_THREADS = 64
@@ -171,9 +171,9 @@ static lk_status read_chunks(pipeline *pipe, lk_text_reader *reader, lk_chunk *n
         LK_TRY(lk_text_reader_read(reader, &next->text, &ended));
         pipe->bytes_read = bytes_before + lk_text_reader_position(reader);
         report(pipe);
-        int64_t cut = ended ? 0 : find_cut(pipe, next, from);
-        if (cut > 0) LK_TRY(submit(pipe, next, cut));
-        from = cut > 0 ? CHUNK_BYTES : lk_max(from, next->text.size - LK_CUT_CONTEXT);
+        for (int64_t cut; !ended && (cut = find_cut(pipe, next, from)) > 0; from = CHUNK_BYTES)
+            LK_TRY(submit(pipe, next, cut));
+        from = lk_max(from, next->text.size - LK_CUT_CONTEXT);
         if (next->text.size > LK_MAX_CHUNK_BYTES)
             return refuse_size(next, lk_text_reader_position(reader));
     }

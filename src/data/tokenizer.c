@@ -141,6 +141,22 @@ static lk_status add_configured_tokens(loading *load, const json_t *vocabulary) 
     return lk_ok();
 }
 
+static lk_status check_pair_config(const loading *load, const char *path, const char *kind) {
+    const char *feature = NULL;
+    if (kind && strncmp(kind, "Qwen2Tokenizer", 14) != 0 && strncmp(kind, "GPT2Tokenizer", 13) != 0)
+        feature = kind;
+    if (json_is_true(json_object_get(load->config, "add_bos_token"))) feature = "add_bos_token";
+    if (!strcmp(basename(path), "vocab.json") &&
+        !json_object_get(load->config, "added_tokens_decoder") &&
+        lk_is_file(lk_path_join(lk_path_parent(path).text, "added_tokens.json").text))
+        feature = "added_tokens.json";
+    if (!feature) return lk_ok();
+    return lk_fail(LK_BAD_INPUT,
+                   "%s: %.40s is supported only through a tokenizer.json, which transformers' "
+                   "save_pretrained writes",
+                   path, feature);
+}
+
 /* The pair has no pre-tokenizer of its own: that goes by the configuration's class. */
 static lk_status describe_pair(loading *load, const char *path) {
     const char *ending = strstr(path + lk_max(0, (int64_t)strlen(path) - 10), "vocab.json");
@@ -151,9 +167,7 @@ static lk_status describe_pair(loading *load, const char *path) {
                        path, merges.text);
     const char *kind = json_string_value(json_object_get(load->config, "tokenizer_class"));
     bool qwen = kind && !strncmp(kind, "Qwen2Tokenizer", 14);
-    if (kind && !qwen && strncmp(kind, "GPT2Tokenizer", 13) != 0)
-        return lk_fail(LK_BAD_INPUT,
-                       "%s: the class %.40s is supported only with its tokenizer.json", path, kind);
+    LK_TRY(check_pair_config(load, path, kind));
     LK_TRY(read_text(load, merges.text));
     json_t *vocabulary = load->root;
     json_t *steps =

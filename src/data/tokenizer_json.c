@@ -173,8 +173,10 @@ static lk_status check_model(const json_t *model) {
 }
 
 static lk_status add_token(lk_tokenizer *tokenizer, const json_t *entry, const char *text,
-                           int32_t id) {
-    bool normalized = json_is_true(json_object_get(entry, "normalized"));
+                           int32_t id, bool alone) {
+    /* Where the flag changes nothing it is dropped, so that it does not change the fingerprint. */
+    bool normalized = json_is_true(json_object_get(entry, "normalized")) &&
+                      !(alone && tokenizer->normal_form == LK_AS_IS);
     lk_buffer sought = {0};
     bool fits = lk_normalize(normalized ? tokenizer->normal_form : LK_AS_IS, text,
                              (int64_t)strlen(text) + 1, &sought);
@@ -217,7 +219,7 @@ static lk_status read_added_tokens(lk_tokenizer *tokenizer, const json_t *list,
         if (id_in(vocabulary, text) < 0 &&
             json_object_set_new(vocabulary, text, json_integer(tokenizer->vocabulary++)) != 0)
             return lk_out_of_memory();
-        LK_TRY(add_token(tokenizer, entry, text, id_in(vocabulary, text)));
+        LK_TRY(add_token(tokenizer, entry, text, id_in(vocabulary, text), count == 1));
     }
     lk_added_tokens_index(&tokenizer->added_raw);
     lk_added_tokens_index(&tokenizer->added_normalized);

@@ -13,8 +13,8 @@ static void records_as_people_save_them_read_like_clean_ones(void **state) {
         "\xef\xbb\xbf{ `text` : `\\u00e9` }\r\n\r\n \t\r\n{`text`:`b\\r\\n`}",
         "{`text`:`é`}\r\xef\xbb\xbf{`text`:`b\\r\\n`}\r\r",
         "{`id`:123456789012345678901234,`text`:`é`,`tags`:[{}]}\n{`prompt`:`x`,`text`:`b\\r\\n`}",
-        "{`score`:NaN,`text`:`é`,`x`:-Infinity}\n{`prompt`:null,`completion`:null,`text`:`b\\r\\n`"
-        "}",
+        "{`score`:NaN,`text`:`é`,`x`:-Infinity}\n{`text`:`b\\r\\n`}",
+        "{`text`:`é`}\n{`prompt`:null,`completion`:null,`text`:`b\\r\\n`}",
     };
     for (size_t i = 0; i < 2 * sizeof cases / sizeof *cases; i++) {
         write_json("a.JSONL", cases[i / 2]);

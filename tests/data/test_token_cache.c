@@ -11,6 +11,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/integers.h"
+
 /* Also gives the path of the first. */
 static size_t count_entries(lk_path *first) {
     glob_t found = {0};
@@ -117,6 +119,27 @@ static void a_file_that_changes_meanwhile_is_not_cached(void **state) {
     assert_int_equal(count_entries(NULL), 0);
 }
 
+static void measure_lag(void *context, const char *task, long long done, long long total) {
+    (void)total;
+    lk_path partial;
+    struct stat info;
+    int64_t *most = context;
+    if (!strcmp(task, "tokenizing") && count_entries(&partial) == 1 &&
+        stat(partial.text, &info) == 0)
+        *most = lk_max(*most, done - info.st_size / 2);
+}
+
+static void tokens_are_written_as_the_text_is_read(void **state) {
+    fixture *test = *state;
+    const int64_t size = 24 << 20;
+    write_bytes("a.txt", memset(lk_buffer_reserve(&test->text, size), 'a', (size_t)size), size);
+    int64_t most_waiting = 0;
+    test->reporter = (lk_reporter){.context = &most_waiting, .progress = measure_lag};
+    test->config.threads = 1;
+    assert_ok(open_data(test, "a.txt"));
+    assert_in_range(most_waiting, 1 << 20, 5 << 19); /* a batch is 2 MiB */
+}
+
 static void jobs_may_fill_the_cache_at_once(void **state) {
     fixture *test = *state;
     const int64_t size = 2000000;
@@ -164,6 +187,7 @@ int main(void) {
         data_test(training_works_without_a_cache),
         data_test(a_failure_leaves_nothing_behind),
         data_test(a_file_that_changes_meanwhile_is_not_cached),
+        data_test(tokens_are_written_as_the_text_is_read),
         data_test(jobs_may_fill_the_cache_at_once),
         data_test(only_old_entries_are_removed),
     };

@@ -151,6 +151,15 @@ static void a_vocabulary_and_its_merges_load_as_a_pair(void **state) {
     use_tokenizer(test, "qwen");
     assert_string_equal(ids_of(test, "11<e>"), "0 0 2");
     check_saved_copy(test);
+    const char *refused[][2] = {{"{`tokenizer_class`:`BartTokenizer`}", "BartTokenizer"},
+                                {"{`add_bos_token`:true}", "add_bos_token"},
+                                {"{}", "added_tokens.json"}};
+    for (int i = 0; i < 3; i++) {
+        write_json("qwen/tokenizer_config.json", refused[i][0]);
+        if (i == 2) write_json("qwen/added_tokens.json", "{`<e>`:2}");
+        assert_fails(lk_tokenizer_open("qwen", &(lk_tokenizer *){NULL}), LK_BAD_INPUT,
+                     refused[i][1]);
+    }
 }
 
 static void what_is_not_implemented_is_refused_by_name(void **state) {
