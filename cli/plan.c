@@ -31,6 +31,8 @@ static const figure figures[] = {
     {"scratch and process", "other_bytes", offsetof(lk_rank_forecast, other_bytes)},
     {"peak", "peak_bytes", offsetof(lk_rank_forecast, peak_bytes)},
     {"sent per step", "bytes_sent_per_step", offsetof(lk_rank_forecast, bytes_sent)},
+    {"and per outer step", "bytes_sent_per_outer_step",
+     offsetof(lk_rank_forecast, outer_bytes_sent)},
 };
 enum { FIGURES = sizeof figures / sizeof *figures };
 
@@ -71,7 +73,8 @@ static lk_status settle_model(lk_options *options, lk_model_config *model) {
 static lk_status plan_stage(lk_arena *arena, const job_plan *job, const lk_workload *workload,
                             int number, stage_plan *stage) {
     const lk_options *options = job->options;
-    stage->possible = number <= 1 || !workload->dist.sharding.sync_once_per_step;
+    stage->possible = number == 0 ? workload->dist.optimizer.kind != LK_MUON
+                                  : number == 1 || !workload->dist.sharding.sync_once_per_step;
     if (!stage->possible) return lk_ok();
     LK_TRY(lk_forecast_create(arena, workload, number, job->world, &stage->forecast));
     stage->ranks = lk_arena_allocate(arena, job->world, sizeof *stage->ranks);
@@ -107,7 +110,8 @@ static lk_status make_plan(lk_arena *arena, lk_options *options, job_plan *job) 
     int64_t threads = options->threads ? options->threads : usable_cores() / job->ranks_per_host;
     lk_model_config model;
     lk_workload workload;
-    lk_settle_batch(options);
+    LK_TRY(lk_settle_workers(options, world, 0));
+    LK_TRY(lk_settle_batch(options));
     LK_TRY(settle_model(options, &model));
     LK_TRY(lk_workload_create(arena, options, &model, world, (int)lk_max(1, threads), &workload));
     for (int number = STAGES - 1; number >= 0; number--) {
@@ -138,8 +142,10 @@ static json_t *to_json(const job_plan *job) {
     json_t *stages = json_array();
     for (int rank = 0; rank < job->world; rank++)
         json_array_append_new(ranks, figures_to_json(&chosen->ranks[rank], NULL));
-    for (int number = 0; number < STAGES && job->stages[number].possible; number++) {
-        json_t *stage = figures_to_json(NULL, job->stages[number].most);
+    for (int number = 0; number < STAGES; number++) {
+        json_t *stage = job->stages[number].possible
+                            ? figures_to_json(NULL, job->stages[number].most)
+                            : json_null();
         add_estimate(stage, &job->stages[number].time);
         json_array_append_new(stages, stage);
     }
@@ -157,8 +163,8 @@ static json_t *to_json(const job_plan *job) {
 static void print_row(const job_plan *job, const char *label, const double values[STAGES],
                       int decimals) {
     printf("%-24s", label);
-    for (int number = 0; number < STAGES && job->stages[number].possible; number++)
-        printf(" %12.*f", decimals, values[number]);
+    for (int number = 0; number < STAGES; number++)
+        if (job->stages[number].possible) printf(" %12.*f", decimals, values[number]);
     printf("\n");
 }
 
@@ -171,11 +177,11 @@ static void print_table(const job_plan *job) {
            (double)chosen->plan.sharding.bucket_bytes / (1 << 20), job->world,
            job->world == 1 ? "" : "s", workload->micro_batches, workload->shape.rows,
            "MiB per rank, at most");
-    for (int number = 0; number < STAGES && job->stages[number].possible; number++)
-        printf("      stage %d", number);
+    for (int number = 0; number < STAGES; number++)
+        if (job->stages[number].possible) printf("      stage %d", number);
     printf("\n");
     double values[STAGES];
-    for (int f = 0; f < FIGURES; f++) {
+    for (int f = 0; f < (job->options->local_steps ? FIGURES : FIGURES - 1); f++) {
         for (int number = 0; number < STAGES; number++)
             values[number] = (double)job->stages[number].most[f] / (1 << 20);
         print_row(job, figures[f].label, values, 1);

@@ -62,7 +62,7 @@ static void print_result(const lk_job *job, const lk_train_result *result) {
         printf("%" PRId64 " steps in %.1f s, %.0f tokens/s", result->step - result->first_step,
                result->step_seconds, (double)result->tokens / result->step_seconds);
         if (!isnan(result->valid_loss)) printf(", validation loss %.4f", result->valid_loss);
-        printf("\n");
+        printf("\n%s", result->advice.text);
         fflush(stdout);
     }
     if (result->was_finished)

@@ -46,6 +46,8 @@ typedef enum lk_purpose {
     LK_PURPOSE_GRADIENT_GATHER, /* a bucket's averaged gradients, from their owners */
     LK_PURPOSE_SUMMARY,         /* a step's loss, gradient norm and flags */
     LK_PURPOSE_WEIGHT_GATHER,   /* a bucket's weights, from their owners */
+    LK_PURPOSE_OUTER_REDUCE,    /* local steps: the workers' weights, to their owners */
+    LK_PURPOSE_OUTER_GATHER,    /* local steps: the weights after the outer step */
     LK_PURPOSE_EVALUATION,      /* tokens, weights and losses of forward-only passes */
     LK_PURPOSE_LOAD,            /* initial or saved state, from rank 0 */
     LK_PURPOSE_SAVE,            /* state, to rank 0 */

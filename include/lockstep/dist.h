@@ -46,12 +46,27 @@ typedef struct lk_sharding {
     bool sync_once_per_step;
 } lk_sharding;
 
+/* How gradients travel. Owners add them in fp32, and the rounding is the same on any ranks. */
+typedef enum lk_compression { LK_UNCOMPRESSED, LK_COMPRESS_BF16, LK_COMPRESS_INT8 } lk_compression;
+
+/* DiLoCo. The ranks form `workers` equal groups of consecutive ranks, and micro-batch j belongs to
+ * worker j mod workers. Each trains its own copy for `steps` steps; then an outer Nesterov step
+ * applies the mean of their changes. The bits depend on `workers`, not on the world size. */
+typedef struct lk_local_steps {
+    int64_t steps; /* 0 for none */
+    int workers;
+    double lr, momentum;
+} lk_local_steps;
+
 typedef struct lk_dist_config {
     lk_tensor_table table;
     const lk_param_group *groups;
     int group_count;
     lk_optimizer optimizer;
     lk_sharding sharding;
+    lk_compression compression;
+    uint64_t rounding_seed; /* of the compression */
+    lk_local_steps local;
     int threads; /* for the library's own arithmetic */
 } lk_dist_config;
 
@@ -69,14 +84,14 @@ void lk_dist_destroy(lk_dist *dist);
 /* Collective. Rank 0's reader supplies all weights; the other ranks' is not used. */
 lk_status lk_dist_broadcast_weights(lk_dist *dist, lk_tensor_reader reader);
 
-/* Collective. Rank 0's writer gets all weights; the other ranks' is not used. */
+/* Collective. Rank 0's writer gets all weights (its own worker's); the other ranks' is not used. */
 lk_status lk_dist_collect_weights(lk_dist *dist, lk_tensor_writer writer);
 
 /* Collective. The step's gradient is the mean over its micro-batches. */
 lk_status lk_dist_begin_step(lk_dist *dist, int64_t micro_batches);
 
-/* Begins this rank's next micro-batch; j runs on rank j mod the world size. False if there is
- * none, or if the last one was not ended. */
+/* Begins this rank's next micro-batch; without local steps, j runs on rank j mod the world size.
+ * False if there is none, or if the last one was not ended. */
 bool lk_dist_next_micro_batch(lk_dist *dist, int64_t *index);
 
 /* Waits until the weights are here; they stay valid until released. At stage 3 this works only
@@ -107,9 +122,10 @@ void lk_dist_raise_flags(lk_dist *dist, uint64_t flags);
 
 /* The same on every rank. */
 typedef struct lk_step_summary {
-    double loss;          /* the mean over the micro-batches */
-    double gradient_norm; /* before clipping */
-    bool finite;          /* if not, the update is skipped */
+    double loss; /* the mean over the micro-batches */
+    double
+        gradient_norm; /* before clipping; with local steps, the root mean square of the workers' */
+    bool finite;       /* if not, the update is skipped */
     uint64_t flags;
 } lk_step_summary;
 
@@ -142,6 +158,7 @@ typedef struct lk_dist_memory {
     int64_t gradient_pool; /* fresh gradients on their way out */
     int64_t inbox;         /* other ranks' gradients on their way in */
     int64_t weight_pool;   /* gathered weights, at stage 3 */
+    int64_t workspace;     /* for Muon and for the outer step */
 } lk_dist_memory;
 
 lk_dist_memory lk_dist_memory_held(const lk_dist *dist);

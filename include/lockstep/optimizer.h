@@ -2,6 +2,7 @@
 #ifndef LOCKSTEP_OPTIMIZER_H
 #define LOCKSTEP_OPTIMIZER_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -13,6 +14,7 @@ enum { LK_MAX_STATES = 4 };
 typedef struct lk_param_group {
     double lr;
     double weight_decay;
+    bool orthogonalize; /* under LK_MUON: its tensors, all matrices, take Muon instead of AdamW */
 } lk_param_group;
 
 /* Elements [first, first + count) of a tensor. Slices depend on the ranks and buckets, so a rule
@@ -35,13 +37,13 @@ typedef struct lk_update_rule {
     void *context;
 } lk_update_rule;
 
-typedef enum lk_optimizer_kind { LK_ADAMW, LK_SGD, LK_CUSTOM_RULE } lk_optimizer_kind;
+typedef enum lk_optimizer_kind { LK_ADAMW, LK_SGD, LK_CUSTOM_RULE, LK_MUON } lk_optimizer_kind;
 
-/* AdamW and SGD follow PyTorch's formulas. */
+/* AdamW, SGD and Muon follow PyTorch's formulas. */
 typedef struct lk_optimizer {
     lk_optimizer_kind kind;
     double beta1, beta2, epsilon; /* AdamW */
-    double momentum;              /* SGD */
+    double momentum;              /* SGD and Muon */
     lk_update_rule custom;
     double max_gradient_norm; /* clips the norm over all tensors; 0 for no clipping */
 } lk_optimizer;

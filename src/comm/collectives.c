@@ -5,46 +5,59 @@
 
 #include "comm/queue.h"
 
-/* Bounds for the queue: a segment makes one transfer, or one per other rank at its owner. */
-static void open_collective(lk_comm *comm, lk_label label, lk_segments segments) {
+/* A collective that is being started. */
+typedef struct exchange {
+    lk_comm *comm;
+    lk_team team;
+    int self; /* within the team */
+} exchange;
+
+static exchange open_exchange(lk_comm *comm, lk_label label, lk_segments segments) {
+    lk_team team = segments.team.size ? segments.team : (lk_team){0, 1, comm->world};
+    int self = (comm->rank - team.first) / team.stride;
     int64_t transfers = 0;
     int64_t bytes = 0;
     for (int i = 0; i < segments.count; i++) {
-        int64_t copies = segments.items[i].owner == comm->rank ? comm->world - 1 : 1;
+        int64_t copies = segments.items[i].owner == self ? team.size - 1 : 1;
         transfers += copies;
         bytes += copies * segments.items[i].bytes;
     }
     lk_queue_open(comm, label, transfers, bytes);
+    return (exchange){comm, team, self};
 }
 
-static void send_to(lk_comm *comm, int peer, const void *base, int64_t offset, int64_t bytes) {
-    lk_queue_transfer(comm, (lk_message){peer, true, (char *)base + offset, bytes});
+static void send_to(const exchange *open, int member, const void *base, int64_t offset,
+                    int64_t bytes) {
+    int peer = open->team.first + member * open->team.stride;
+    lk_queue_transfer(open->comm, (lk_message){peer, true, (char *)base + offset, bytes});
 }
 
-static void receive_from(lk_comm *comm, int peer, void *base, int64_t offset, int64_t bytes) {
-    lk_queue_transfer(comm, (lk_message){peer, false, (char *)base + offset, bytes});
+static void receive_from(const exchange *open, int member, void *base, int64_t offset,
+                         int64_t bytes) {
+    int peer = open->team.first + member * open->team.stride;
+    lk_queue_transfer(open->comm, (lk_message){peer, false, (char *)base + offset, bytes});
 }
 
-/* The k-th other rank. Each rank starts at its neighbour, so they do not all pick on rank 0. */
-static int other_rank(const lk_comm *comm, int k) {
-    return (comm->rank + 1 + k) % comm->world;
+/* The k-th other member. Each starts at its neighbour, so they do not all pick on the first. */
+static int other_member(const exchange *open, int k) {
+    return (open->self + 1 + k) % open->team.size;
 }
 
 lk_ticket lk_coll_to_owners(lk_comm *comm, lk_label label, lk_segments segments, int senders,
                             const void *whole, void *inbox, int64_t inbox_stride) {
-    open_collective(comm, label, segments);
+    exchange open = open_exchange(comm, label, segments);
     int64_t packed = 0;
     for (int i = 0; i < segments.count; i++) {
         lk_segment segment = segments.items[i];
-        if (segment.owner != comm->rank) {
-            if (comm->rank < senders)
-                send_to(comm, segment.owner, whole, segment.offset, segment.bytes);
+        if (segment.owner != open.self) {
+            if (open.self < senders)
+                send_to(&open, segment.owner, whole, segment.offset, segment.bytes);
             continue;
         }
-        for (int k = 0; k < comm->world - 1; k++) {
-            int peer = other_rank(comm, k);
-            int64_t offset = lk_inbox_offset(peer, comm->rank, inbox_stride) + packed;
-            if (peer < senders) receive_from(comm, peer, inbox, offset, segment.bytes);
+        for (int k = 0; k < open.team.size - 1; k++) {
+            int sender = other_member(&open, k);
+            int64_t offset = lk_inbox_offset(sender, open.self, inbox_stride) + packed;
+            if (sender < senders) receive_from(&open, sender, inbox, offset, segment.bytes);
         }
         packed += segment.bytes;
     }
@@ -53,18 +66,18 @@ lk_ticket lk_coll_to_owners(lk_comm *comm, lk_label label, lk_segments segments,
 
 lk_ticket lk_coll_from_owners(lk_comm *comm, lk_label label, lk_segments segments, int receivers,
                               const void *packed, void *whole) {
-    open_collective(comm, label, segments);
+    exchange open = open_exchange(comm, label, segments);
     int64_t packed_offset = 0;
     for (int i = 0; i < segments.count; i++) {
         lk_segment segment = segments.items[i];
-        if (segment.owner != comm->rank) {
-            if (comm->rank < receivers)
-                receive_from(comm, segment.owner, whole, segment.offset, segment.bytes);
+        if (segment.owner != open.self) {
+            if (open.self < receivers)
+                receive_from(&open, segment.owner, whole, segment.offset, segment.bytes);
             continue;
         }
-        for (int k = 0; k < comm->world - 1; k++)
-            if (other_rank(comm, k) < receivers)
-                send_to(comm, other_rank(comm, k), packed ? packed : whole,
+        for (int k = 0; k < open.team.size - 1; k++)
+            if (other_member(&open, k) < receivers)
+                send_to(&open, other_member(&open, k), packed ? packed : whole,
                         packed ? packed_offset : segment.offset, segment.bytes);
         packed_offset += segment.bytes;
     }
@@ -73,17 +86,19 @@ lk_ticket lk_coll_from_owners(lk_comm *comm, lk_label label, lk_segments segment
 
 void lk_coll_broadcast(lk_comm *comm, lk_purpose purpose, int root, void *data, int64_t bytes) {
     lk_segment all = {root, 0, bytes};
-    lk_comm_wait(comm, lk_coll_from_owners(comm, lk_plain_label(purpose), (lk_segments){&all, 1},
-                                           comm->world, NULL, data));
+    lk_comm_wait(comm, lk_coll_from_owners(comm, lk_plain_label(purpose),
+                                           (lk_segments){.items = &all, .count = 1}, comm->world,
+                                           NULL, data));
 }
 
 void lk_coll_all_gather(lk_comm *comm, lk_purpose purpose, void *records, int64_t bytes) {
     int64_t transfers = 2 * (int64_t)(comm->world - 1);
     lk_queue_open(comm, lk_plain_label(purpose), transfers, transfers * bytes);
+    exchange open = {comm, {0, 1, comm->world}, comm->rank};
     for (int k = 0; k < comm->world - 1; k++) {
-        int peer = other_rank(comm, k);
-        receive_from(comm, peer, records, peer * bytes, bytes);
-        send_to(comm, peer, records, comm->rank * bytes, bytes);
+        int peer = other_member(&open, k);
+        receive_from(&open, peer, records, peer * bytes, bytes);
+        send_to(&open, peer, records, comm->rank * bytes, bytes);
     }
     lk_comm_wait(comm, lk_queue_close(comm));
 }

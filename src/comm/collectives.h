@@ -30,9 +30,16 @@ typedef struct lk_segment {
     int64_t offset, bytes;
 } lk_segment;
 
+/* The ranks first, first + stride, and so on; all of them if it is left zeroed. */
+typedef struct lk_team {
+    int first, stride, size;
+} lk_team;
+
+/* Only the team takes part, and owners, senders and receivers count within it. */
 typedef struct lk_segments {
     const lk_segment *items;
     int count;
+    lk_team team;
 } lk_segments;
 
 /* Ranks [0, senders) send each segment of their `whole` to its owner. An owner gets its segments

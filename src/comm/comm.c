@@ -9,6 +9,7 @@ static const int64_t longest_message = (int64_t)1 << 30;
 static void free_comm(lk_comm *comm) {
     free(comm->watchdog.answers);
     free(comm->failed_ranks);
+    free(comm->sequences);
     free(comm->peers);
     free(comm);
 }
@@ -24,7 +25,8 @@ lk_status lk_comm_create(lk_transport *transport, lk_comm **comm) {
         made->watchdog.timeout = 300;
         made->watchdog.answers = calloc((size_t)made->world, sizeof *made->watchdog.answers);
         made->failed_ranks = calloc((size_t)made->world, sizeof *made->failed_ranks);
-        if (made->watchdog.answers && made->failed_ranks) {
+        made->sequences = calloc(2 * (size_t)made->world, sizeof *made->sequences);
+        if (made->watchdog.answers && made->failed_ranks && made->sequences) {
             *comm = made;
             return lk_ok();
         }
@@ -96,15 +98,9 @@ lk_traffic lk_comm_traffic(const lk_comm *comm, lk_purpose purpose) {
 }
 
 const char *lk_purpose_name(lk_purpose purpose) {
-    static const char *const names[LK_PURPOSE_COUNT + 1] = {"control",
-                                                            "tokens",
-                                                            "gradient_reduce",
-                                                            "gradient_gather",
-                                                            "summary",
-                                                            "weight_gather",
-                                                            "evaluation",
-                                                            "load",
-                                                            "save",
-                                                            "all"};
+    static const char *const names[LK_PURPOSE_COUNT + 1] = {
+        "control",       "tokens",       "gradient_reduce", "gradient_gather", "summary",
+        "weight_gather", "outer_reduce", "outer_gather",    "evaluation",      "load",
+        "save",          "all"};
     return names[purpose];
 }

@@ -131,14 +131,16 @@ void lk_queue_open(lk_comm *comm, lk_label label, int64_t most_transfers, int64_
 void lk_queue_transfer(lk_comm *comm, lk_message transfer) {
     lk_ledger_entry *entry = &queued(comm, comm->started + 1)->entry;
     *(transfer.outgoing ? &entry->bytes_sent : &entry->bytes_received) += transfer.bytes;
-    /* Ranks that disagree on what comes next then stall and are named; they never swap data. */
-    int tag = (int)(comm->started % 2000) * LK_PURPOSE_COUNT + (int)entry->purpose;
     for (int64_t done = 0; done < transfer.bytes && !lk_comm_failed(comm);) {
         lk_message message = transfer;
         message.data = (char *)transfer.data + done;
         message.bytes = lk_min(transfer.bytes - done, comm->message_limit);
         int64_t slot = comm->messages_started++ % comm->slots;
         comm->peers[slot] = message.peer;
+        /* Ranks that disagree on what comes next stall and are named; they never swap data. */
+        int *sequence = &comm->sequences[2 * message.peer + message.outgoing];
+        *sequence = (*sequence + 1) % 2000;
+        int tag = *sequence * LK_PURPOSE_COUNT + (int)entry->purpose;
         lk_status status = comm->transport->start(comm->transport, slot, tag, &message);
         if (status.code) comm->failure = status;
         done += message.bytes;

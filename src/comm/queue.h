@@ -1,7 +1,7 @@
 /* The queue behind every collective; private to src/comm.
  *
- * All ranks start the same collectives in the same order, and each sees them complete in that
- * order. A rank waits only for what it has started, so the earliest unfinished collective can
+ * Ranks start the collectives that they share in the same order, and each sees them complete in
+ * that order. A rank waits only for what it has started, so the earliest unfinished collective can
  * always be completed: there is no deadlock. */
 #ifndef LK_COMM_QUEUE_H
 #define LK_COMM_QUEUE_H
@@ -27,7 +27,8 @@ struct lk_comm {
 
     lk_queued queue[LK_QUEUE_LENGTH]; /* ticket t is at (t - 1) % LK_QUEUE_LENGTH */
     lk_ticket started, finished;
-    int *peers; /* [slots]; message m is in slot m % slots */
+    int *sequences; /* [world][2]: messages from and to each rank so far, for the tags */
+    int *peers;     /* [slots]; message m is in slot m % slots */
     int64_t slots, messages_started, messages_finished;
 
     lk_traffic traffic[LK_PURPOSE_COUNT];

@@ -123,6 +123,15 @@ typedef struct lk_sgd_args {
     float gradient_scale, weight_decay, momentum, lr;
 } lk_sgd_args;
 
+/* Stochastic rounding. Element i rounds by the random bits of (key, first + i), so it does not
+ * matter where a range starts, as long as that is between blocks. A block of int8 is its scale as
+ * a float and then a byte per element. What is not finite stays so. */
+typedef enum lk_number_format { LK_BF16_BLOCKS, LK_INT8_BLOCKS } lk_number_format;
+
+static inline int64_t lk_block_bytes(lk_number_format format) {
+    return format == LK_BF16_BLOCKS ? 2 * LK_BLOCK : (int64_t)sizeof(float) + LK_BLOCK;
+}
+
 typedef struct lk_operations {
     /* Zeroed and aligned to 256 bytes; NULL when memory runs out. `release` accepts NULL. */
     void *(*allocate)(lk_device *, int64_t bytes);
@@ -141,6 +150,15 @@ typedef struct lk_operations {
     void (*sum_squares)(lk_device *, const float *x, int64_t count, lk_exact_sum *total);
     void (*adamw)(lk_device *, const lk_adamw_args *);
     void (*sgd)(lk_device *, const lk_sgd_args *);
+    /* to = a * x + b * y, rounded at each operation. `to` may be x or y. */
+    void (*combine)(lk_device *, float *to, float a, const float *x, float b, const float *y,
+                    int64_t count);
+    /* Writes whole blocks; a short last one is filled with zeros. */
+    void (*compress)(lk_device *, lk_number_format, void *blocks, const float *x, int64_t count,
+                     uint64_t key, int64_t first);
+    /* to = (to + values) * scale if `add`, and otherwise values * scale */
+    void (*expand)(lk_device *, lk_number_format, float *to, const void *blocks, int64_t count,
+                   bool add, float scale);
 
     /* y[row] = table[indices[row]], or += if `add` */
     void (*embed)(lk_device *, const lk_embed_args *, const float *table, bool add, float *y);

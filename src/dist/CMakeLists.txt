@@ -1,2 +1,3 @@
 target_sources(lockstep PRIVATE
-  create.c footprint.c micro_batch.c pipeline.c plan.c schedule.c step.c transfer.c update.c)
+  config.c create.c footprint.c micro_batch.c outer.c pipeline.c plan.c reduction.c schedule.c
+  shares.c step.c transfer.c update.c)

@@ -15,16 +15,43 @@ typedef struct lk_rank_summary {
 
 int64_t lk_rank_summary_bytes(const lk_plan *plan);
 
+typedef enum lk_buffer_kind {
+    LK_WEIGHT_BUFFER,
+    LK_GRADIENT_BUFFER,
+    LK_FIRST_STATE,
+    LK_OUTER_WEIGHTS = LK_FIRST_STATE + LK_MAX_STATES, /* these two hold this worker's pieces */
+    LK_OUTER_MOMENTUM,
+    LK_GRADIENT_POOL,
+    LK_OUTBOX, /* a compressed bucket per inbox slot */
+    LK_INBOX,
+    LK_WEIGHT_POOL,
+    LK_WORKSPACE,
+    LK_BUFFERS
+} lk_buffer_kind;
+
+typedef struct lk_buffer_sizes {
+    int64_t bytes[LK_BUFFERS];
+} lk_buffer_sizes;
+
+/* For weights, gradients and the optimizer's states. */
+bool lk_is_sharded(const lk_plan *plan, lk_buffer_kind buffer);
+
+/* In these, `rank` counts over the whole job. */
+
+lk_buffer_sizes lk_plan_buffers(const lk_plan *plan, const lk_schedule *schedule, int state_count,
+                                int rank);
 lk_dist_memory lk_plan_memory(const lk_plan *plan, const lk_schedule *schedule, int state_count,
                               int rank);
 
 /* Adds the bytes that `rank` sends in one step to `sent`, by purpose. */
 void lk_plan_traffic(const lk_plan *plan, const lk_schedule *schedule, int64_t micro_batches,
                      int rank, int64_t sent[LK_PURPOSE_COUNT]);
+/* Adds what an outer step sends on top of that. */
+void lk_plan_outer_traffic(const lk_plan *plan, int rank, int64_t sent[LK_PURPOSE_COUNT]);
 
-/* How many micro-batches of a step run on `rank`. */
-static inline int64_t lk_micro_batches_on(int64_t micro_batches, int world, int rank) {
-    return (micro_batches + world - 1 - rank) / world;
+/* How many micro-batches fall to the one whose first is `first`, if each takes every `world`-th. */
+static inline int64_t lk_micro_batches_on(int64_t micro_batches, int world, int first) {
+    return (micro_batches + world - 1 - first) / world;
 }
 
 #endif

@@ -3,14 +3,18 @@
  *   create.c         allocates it
  *   step.c           begins a step, and finishes its gradient sync
  *   micro_batch.c    lends tensors to the model, and holds it to the declared order
- *   pipeline.c       runs the schedule: gathers, reductions and the sums in fixed order
+ *   pipeline.c       runs the schedule
+ *   reduction.c      one bucket's gradients to their owners, and their sum in fixed order
  *   update.c         the optimizer step and the parameter sync
+ *   outer.c          the outer step of local steps
  *   transfer.c       whole state to and from rank 0, a bucket at a time */
 #ifndef LK_DIST_INTERNAL_H
 #define LK_DIST_INTERNAL_H
 
+#include "base/integers.h"
 #include "dist/dist.h"
 #include "dist/footprint.h"
+#include "dist/shares.h"
 
 typedef enum lk_phase {
     LK_NO_WEIGHTS,
@@ -20,35 +24,31 @@ typedef enum lk_phase {
     LK_GRADIENTS_SYNCED
 } lk_phase;
 
-/* One float per element, for the whole flat range or for this rank's shard of it. */
 typedef struct lk_flat_buffer {
     float *data;
     int64_t bytes;
-    bool sharded;
+    bool sharded; /* it holds this rank's shard rather than the whole flat range */
 } lk_flat_buffer;
-
-static inline float *lk_slice_of(const lk_flat_buffer *buffer, const lk_slice *slice) {
-    return buffer->data + (buffer->sharded ? slice->shard_offset : slice->offset);
-}
 
 typedef enum lk_gradient_state { LK_UNTOUCHED, LK_BEING_WRITTEN, LK_MARKED } lk_gradient_state;
 
 /* Where the model is, within a step or an evaluation. */
 typedef struct lk_position {
     bool training;
-    int64_t micro_batches, rounds;
-    int64_t round;                /* the earlier ones are over on this rank */
-    int time;                     /* in the schedule; -1 before the round's first module */
-    lk_gradient_state *gradients; /* [tensors] */
-    int *unmarked;                /* [units]: tensors whose gradient is still to come */
-    bool *held;                   /* [tensors]: weights lent out */
+    int64_t all_micro_batches;
+    int64_t micro_batches, rounds; /* of this worker */
+    int64_t round;                 /* the earlier ones are over on this rank */
+    int time;                      /* in the schedule; -1 before the round's first module */
+    lk_gradient_state *gradients;  /* [tensors] */
+    int *unmarked;                 /* [units]: tensors whose gradient is still to come */
+    bool *held;                    /* [tensors]: weights lent out */
     int held_count;
 } lk_position;
 
 /* A reduction that has started and whose contributions are still to be added. */
 typedef struct lk_reduction {
     int64_t bucket, round;
-    const float *own; /* this rank's contribution to the bucket */
+    const void *own; /* this rank's contribution to the bucket */
     lk_ticket ticket;
 } lk_reduction;
 
@@ -71,17 +71,18 @@ typedef struct lk_param_sync {
 struct lk_dist {
     lk_arena arena;
     lk_comm *comm;
-    int rank;
+    int worker, rank; /* the rank counts within the worker */
+    lk_team team;     /* this worker's ranks */
+    lk_team peers;    /* the ranks that hold the same shard, one per worker */
     lk_device *device;
     bool owns_device;
     lk_dist_config config;
     lk_plan plan;
     lk_schedule schedule;
 
-    lk_flat_buffer weights, gradients, states[LK_MAX_STATES];
-    lk_flat_buffer gradient_pool, inbox, weight_pool;
+    lk_flat_buffer buffers[LK_BUFFERS];
     int state_count;
-    int64_t *update_counts; /* [tensors] */
+    lk_dist_counts counts;
 
     lk_phase phase;
     lk_position position;
@@ -91,6 +92,7 @@ struct lk_dist {
     char *summaries; /* [world], each lk_rank_summary_bytes long; own_summary is one of them */
     uint64_t raised_flags;
     lk_step_summary summary;
+    double own_norm; /* of this worker's gradient */
     bool gradients_gathered;
 
     lk_segment *segment_space; /* [most_segments] */
@@ -106,9 +108,27 @@ lk_status lk_dist_expect_released(const lk_dist *dist, const char *call);
 
 void lk_position_begin_round(lk_dist *dist, int64_t round);
 
-/* Starts gathering a bucket of an unsharded buffer, in place, from its owners to all ranks. */
+/* A bucket's segments among this worker's ranks, valid until the next call. */
+lk_segments lk_dist_segments(lk_dist *dist, int64_t bucket, bool as_gradient);
+
+/* Starts gathering a bucket of an unsharded buffer, in place, to all of this worker's ranks. */
 lk_ticket lk_dist_share_bucket(lk_dist *dist, int64_t bucket, lk_purpose purpose,
-                               const lk_flat_buffer *buffer);
+                               lk_buffer_kind buffer);
+
+/* Replaces this rank's share of a bucket's weights by the result of the outer step. */
+void lk_outer_step(lk_dist *dist, int64_t bucket);
+
+/* Ranks [0, active) of this worker have a micro-batch in the round. */
+static inline int lk_active_ranks(const lk_dist *dist, int64_t round) {
+    int world = dist->plan.world;
+    return (int)lk_min(world, dist->position.micro_batches - round * world);
+}
+
+/* Needs a free inbox slot. `fresh` is in use until the reduction has been added. */
+void lk_reduction_start(lk_dist *dist, int64_t bucket, int64_t round, const float *fresh);
+void lk_reductions_add_arrived(lk_dist *dist);
+/* Frees the oldest slot, whose reduction has been added. */
+void lk_reduction_retire(lk_dist *dist);
 
 void lk_pipeline_reset(lk_dist *dist);
 /* Starts and adds all that it can without waiting. */
@@ -123,6 +143,16 @@ void lk_pipeline_finish(lk_dist *dist);
 
 /* Waits for the unit's updated weights, below stage 3. */
 void lk_param_sync_wait(lk_dist *dist, int unit);
+
+static inline float *lk_data_of(const lk_dist *dist, lk_buffer_kind buffer) {
+    return dist->buffers[buffer].data;
+}
+
+static inline float *lk_slice_of(const lk_dist *dist, lk_buffer_kind buffer,
+                                 const lk_slice *slice) {
+    return lk_data_of(dist, buffer) +
+           (dist->buffers[buffer].sharded ? slice->shard_offset : slice->offset);
+}
 
 static inline bool lk_tensor_was_used(const lk_dist *dist, int tensor) {
     return dist->own_summary->used[tensor / 64] >> (tensor % 64) & 1;

@@ -30,7 +30,7 @@ bool lk_dist_next_micro_batch(lk_dist *dist, int64_t *index) {
     int64_t next = position->round * dist->plan.world + dist->rank;
     if (dist->phase != LK_BETWEEN_MICRO_BATCHES || next >= position->micro_batches) return false;
     dist->phase = LK_IN_MICRO_BATCH;
-    *index = next;
+    *index = next * dist->plan.workers + dist->worker;
     return true;
 }
 
@@ -41,7 +41,8 @@ static lk_status check_module_is_done(const lk_dist *dist, int left, int reached
     bool ordered = position->training && !dist->plan.sharding.any_gradient_order;
     for (int k = 0; k < module->tensor_count; k++) {
         int tensor = module->tensors[k];
-        bool stays = reached == position->time + 1 && lk_reads_weights_at(&dist->plan, reached) &&
+        bool stays = lk_reading_time_before(&dist->plan, reached) == position->time &&
+                     lk_reads_weights_at(&dist->plan, reached) &&
                      lists(lk_module_at(&dist->plan, reached), tensor);
         if (dist->plan.sharding.stage == 3 && position->held[tensor] && !stays)
             return lk_fail(LK_MISUSE,
@@ -93,7 +94,7 @@ lk_status lk_dist_acquire_weights(lk_dist *dist, int tensor, const float **weigh
     } else {
         lk_param_sync_wait(dist, placement->unit);
         lk_dist_poll(dist);
-        *weights = dist->weights.data + placement->offset;
+        *weights = lk_data_of(dist, LK_WEIGHT_BUFFER) + placement->offset;
     }
     dist->position.held_count += !dist->position.held[tensor];
     dist->position.held[tensor] = true;

@@ -21,7 +21,8 @@ static void list_gathers(const lk_plan *plan, lk_schedule *schedule, int *latest
         const lk_module_spec *module = lk_module_at(plan, time);
         for (int k = 0; k < module->tensor_count && lk_reads_weights_at(plan, time); k++) {
             int unit = plan->tensors[module->tensors[k]].unit;
-            if (latest[unit] < 0 || gathers->items[latest[unit]].last_use < time - 1) {
+            if (latest[unit] < 0 ||
+                gathers->items[latest[unit]].last_use < lk_reading_time_before(plan, time)) {
                 latest[unit] = gathers->count++;
                 gathers->items[latest[unit]] =
                     (lk_visit){.unit = unit, .is_gather = true, .first_use = time};
@@ -60,7 +61,7 @@ static void list_reductions(const lk_plan *plan, lk_schedule *schedule) {
         for (int k = 0; k < module->tensor_count; k++) {
             int unit = plan->tensors[module->tensors[k]].unit;
             schedule->gradient_due[module->tensors[k]] = time;
-            if (plan->units[unit].frozen) continue;
+            if (plan->units[unit].treatment == LK_FROZEN) continue;
             if (index[unit] < 0) {
                 index[unit] = reductions->count++;
                 reductions->items[index[unit]] = (lk_visit){.unit = unit, .first_use = time};
@@ -167,8 +168,8 @@ static void merge(lk_schedule *schedule) {
 }
 
 static void size_inbox(const lk_plan *plan, lk_schedule *schedule) {
-    schedule->inbox_stride = lk_plan_largest_share(plan);
-    int64_t slot_bytes = schedule->inbox_stride * (plan->world - 1) * (int64_t)sizeof(float);
+    schedule->inbox_stride = lk_plan_wire_bytes(plan, plan->largest_share);
+    int64_t slot_bytes = schedule->inbox_stride * (plan->world - 1);
     /* At stage 0 a slot's reuse also sends its sums back, which should not come late. */
     int64_t most = plan->sharding.stage == 0 ? LK_MAX_INBOX_SLOTS / 2 : LK_MAX_INBOX_SLOTS;
     int64_t slots = lk_max(2, lk_min(most, (32 << 20) / lk_max(1, slot_bytes)));

@@ -40,7 +40,7 @@ typedef struct lk_schedule {
     int *reduction_of_unit; /* [units] */
     int *gradient_due;      /* [tensors]: the last time that backward touches it */
     int inbox_slots;        /* reductions in flight at once */
-    int64_t inbox_stride;   /* elements from one sender, per slot */
+    int64_t inbox_stride;   /* bytes from one sender, per slot */
 } lk_schedule;
 
 lk_status lk_schedule_create(lk_arena *arena, const lk_plan *plan, lk_schedule *schedule);
@@ -52,6 +52,13 @@ static inline const lk_module_spec *lk_module_at(const lk_plan *plan, int time) 
 
 static inline bool lk_reads_weights_at(const lk_plan *plan, int time) {
     return time < plan->table.module_count || !lk_module_at(plan, time)->lookup;
+}
+
+/* The last time before `time` at which weights are read, or -1. */
+static inline int lk_reading_time_before(const lk_plan *plan, int time) {
+    while (--time >= 0 && !lk_reads_weights_at(plan, time)) {
+    }
+    return time;
 }
 
 #endif

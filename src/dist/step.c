@@ -29,13 +29,17 @@ static lk_status begin_rounds(lk_dist *dist, int64_t micro_batches, bool trainin
                               const char *call) {
     lk_status status = lk_dist_expect(dist, LK_BETWEEN_STEPS, call);
     if (status.code) return status;
-    if (micro_batches < 1 || micro_batches > INT32_MAX)
-        return lk_fail(LK_MISUSE, "%s: cannot run %" PRId64 " micro-batches", call, micro_batches);
+    int workers = dist->plan.workers;
+    if (micro_batches < 1 || micro_batches > INT32_MAX ||
+        (training && micro_batches % workers != 0))
+        return lk_fail(LK_MISUSE, "%s: cannot run %" PRId64 " micro-batches on %d worker%s", call,
+                       micro_batches, workers, workers == 1 ? "" : "s in equal shares");
     status = lk_dist_start_param_sync(dist);
     if (status.code) return status;
     dist->position.training = training;
-    dist->position.micro_batches = micro_batches;
-    dist->position.rounds = lk_divide_up(micro_batches, dist->plan.world);
+    dist->position.all_micro_batches = micro_batches;
+    dist->position.micro_batches = lk_micro_batches_on(micro_batches, workers, dist->worker);
+    dist->position.rounds = lk_divide_up(dist->position.micro_batches, dist->plan.world);
     lk_position_begin_round(dist, 0);
     lk_pipeline_reset(dist);
     memset(dist->own_summary, 0, (size_t)lk_rank_summary_bytes(&dist->plan));
@@ -62,15 +66,18 @@ static void merge_summaries(lk_dist *dist) {
     lk_rank_summary *total = dist->own_summary;
     lk_purpose purpose = dist->position.training ? LK_PURPOSE_SUMMARY : LK_PURPOSE_EVALUATION;
     lk_coll_all_gather(dist->comm, purpose, dist->summaries, bytes);
-    for (int rank = 0; rank < dist->plan.world; rank++) {
+    lk_exact_sum own_squares = total->squares;
+    for (int rank = 0; rank < lk_comm_world_size(dist->comm); rank++) {
         const lk_rank_summary *other = (const lk_rank_summary *)(dist->summaries + rank * bytes);
         if (other == total) continue;
+        if (rank / dist->plan.world == dist->worker) lk_exact_merge(&own_squares, &other->squares);
         lk_exact_merge(&total->squares, &other->squares);
         lk_exact_merge(&total->loss, &other->loss);
         total->flags |= other->flags;
         for (int word = 0; word < lk_divide_up(dist->plan.table.tensor_count, 64); word++)
             total->used[word] |= other->used[word];
     }
+    dist->own_norm = sqrt(lk_exact_value(&own_squares));
 }
 
 static lk_status finish_rounds(lk_dist *dist, bool training, const char *call) {
@@ -100,8 +107,8 @@ lk_status lk_dist_finish_gradient_sync(lk_dist *dist, lk_step_summary *summary) 
     if (status.code) return status;
     const lk_rank_summary *total = dist->own_summary;
     dist->summary = (lk_step_summary){
-        .loss = lk_exact_value(&total->loss) / (double)dist->position.micro_batches,
-        .gradient_norm = sqrt(lk_exact_value(&total->squares)),
+        .loss = lk_exact_value(&total->loss) / (double)dist->position.all_micro_batches,
+        .gradient_norm = sqrt(lk_exact_value(&total->squares) / dist->plan.workers),
         .finite = !total->loss.not_finite && !total->squares.not_finite,
         .flags = total->flags};
     dist->gradients_gathered = dist->plan.sharding.stage == 0;
@@ -125,10 +132,10 @@ lk_status lk_dist_gather_gradient(lk_dist *dist, int tensor, const float **gradi
     if (tensor < 0 || tensor >= plan->table.tensor_count || plan->table.tensors[tensor].frozen)
         return lk_fail(LK_MISUSE, "%s: there is no trainable tensor %d", __func__, tensor);
     for (int64_t bucket = 0; bucket < plan->bucket_count && !dist->gradients_gathered; bucket++)
-        if (!plan->units[plan->buckets[bucket].unit].frozen)
-            lk_dist_share_bucket(dist, bucket, LK_PURPOSE_GRADIENT_GATHER, &dist->gradients);
+        if (lk_unit_of_bucket(plan, bucket)->treatment != LK_FROZEN)
+            lk_dist_share_bucket(dist, bucket, LK_PURPOSE_GRADIENT_GATHER, LK_GRADIENT_BUFFER);
     lk_comm_wait_all(dist->comm);
     dist->gradients_gathered = true;
-    *gradient = dist->gradients.data + plan->tensors[tensor].offset;
+    *gradient = lk_data_of(dist, LK_GRADIENT_BUFFER) + plan->tensors[tensor].offset;
     return lk_comm_status(dist->comm);
 }

@@ -1,45 +1,62 @@
 #include <math.h>
 
 #include "dist/internal.h"
+#include "optim/muon.h"
 #include "optim/rules.h"
 
-/* At stage 0 every rank updates everything, and at stage 3 weights are gathered on use. */
-static bool gathers_after_update(const lk_dist *dist) {
-    return dist->plan.sharding.stage == 1 || dist->plan.sharding.stage == 2;
+static bool is_outer_step(const lk_dist *dist) {
+    return dist->plan.local_steps && dist->counts.steps % dist->plan.local_steps == 0;
+}
+
+/* At stage 3 weights are gathered on use. At stage 0 every rank updates everything, except in an
+ * outer step, whose state is sharded at any stage. */
+static bool needs_gather(const lk_dist *dist) {
+    if (dist->plan.sharding.stage == 3) return false;
+    return is_outer_step(dist) || (dist->summary.finite && dist->plan.sharding.stage > 0);
 }
 
 /* Only for buckets that have been updated: an earlier gather would send old weights. */
 static void start_gathers_before(lk_dist *dist, int64_t end) {
     lk_param_sync *sync = &dist->param_sync;
+    lk_purpose purpose =
+        dist->plan.sharding.stage ? LK_PURPOSE_WEIGHT_GATHER : LK_PURPOSE_OUTER_GATHER;
     for (; sync->next_bucket < end; sync->next_bucket++) {
         int unit = dist->plan.buckets[sync->next_bucket].unit;
-        if (!dist->plan.units[unit].frozen)
-            sync->tickets[unit] = lk_dist_share_bucket(dist, sync->next_bucket,
-                                                       LK_PURPOSE_WEIGHT_GATHER, &dist->weights);
+        if (dist->plan.units[unit].treatment != LK_FROZEN)
+            sync->tickets[unit] =
+                lk_dist_share_bucket(dist, sync->next_bucket, purpose, LK_WEIGHT_BUFFER);
     }
 }
 
-static void update_bucket(lk_dist *dist, int64_t bucket, double lr_scale, float gradient_scale) {
+static void update_slice(lk_dist *dist, const lk_slice *slice, double lr_scale) {
+    const lk_tensor_spec *spec = &dist->plan.table.tensors[slice->tensor];
+    const lk_param_group *group = &dist->config.groups[spec->group];
+    const lk_optimizer *optimizer = &dist->config.optimizer;
+    bool orthogonalized = lk_treatment_of(&dist->plan, slice->tensor) == LK_ORTHOGONALIZED;
+    lk_update update = {.tensor = slice->tensor,
+                        .first = slice->first,
+                        .count = slice->count,
+                        .weights = lk_slice_of(dist, LK_WEIGHT_BUFFER, slice),
+                        .gradient = lk_slice_of(dist, LK_GRADIENT_BUFFER, slice),
+                        .gradient_scale = lk_clipping_scale(optimizer, dist->own_norm),
+                        .lr = group->lr * lr_scale,
+                        .weight_decay = group->weight_decay,
+                        .number = dist->counts.updates[slice->tensor]};
+    for (int state = 0; state < (orthogonalized ? 1 : dist->state_count); state++)
+        update.states[state] = lk_slice_of(dist, LK_FIRST_STATE + state, slice);
+    /* A matrix lies whole in its owner's shard, so it is all done with its first bucket. */
+    if (!orthogonalized)
+        lk_optimizer_apply(optimizer, dist->device, &update);
+    else if (slice->first == 0)
+        lk_muon_apply(optimizer, dist->device, &update, spec, lk_data_of(dist, LK_WORKSPACE));
+}
+
+static void update_bucket(lk_dist *dist, int64_t bucket, double lr_scale) {
     lk_slice *slices = dist->slice_space;
     int rank = dist->plan.sharding.stage == 0 ? LK_EVERY_RANK : dist->rank;
     int count = lk_plan_slices(&dist->plan, bucket, rank, slices);
-    for (const lk_slice *slice = slices; slice < slices + count; slice++) {
-        if (!lk_tensor_was_used(dist, slice->tensor)) continue;
-        const lk_param_group *group =
-            &dist->config.groups[dist->plan.table.tensors[slice->tensor].group];
-        lk_update update = {.tensor = slice->tensor,
-                            .first = slice->first,
-                            .count = slice->count,
-                            .weights = lk_slice_of(&dist->weights, slice),
-                            .gradient = lk_slice_of(&dist->gradients, slice),
-                            .gradient_scale = gradient_scale,
-                            .lr = group->lr * lr_scale,
-                            .weight_decay = group->weight_decay,
-                            .number = dist->update_counts[slice->tensor]};
-        for (int state = 0; state < dist->state_count; state++)
-            update.states[state] = lk_slice_of(&dist->states[state], slice);
-        lk_optimizer_apply(&dist->config.optimizer, dist->device, &update);
-    }
+    for (const lk_slice *slice = slices; slice < slices + count; slice++)
+        if (lk_tensor_was_used(dist, slice->tensor)) update_slice(dist, slice, lr_scale);
 }
 
 lk_status lk_dist_update(lk_dist *dist, double lr_scale) {
@@ -49,15 +66,14 @@ lk_status lk_dist_update(lk_dist *dist, double lr_scale) {
     if (!isfinite(lr_scale) || lr_scale < 0)
         return lk_fail(LK_MISUSE, "%s: the learning rate's scale is %g", __func__, lr_scale);
     dist->phase = LK_BETWEEN_STEPS;
-    if (!dist->summary.finite) return status;
-
-    for (int t = 0; t < dist->plan.table.tensor_count; t++)
-        dist->update_counts[t] += lk_tensor_was_used(dist, t);
-    float gradient_scale = lk_clipping_scale(&dist->config.optimizer, dist->summary.gradient_norm);
-    if (gathers_after_update(dist)) dist->param_sync.next_bucket = 0;
+    dist->counts.steps++;
+    for (int t = 0; t < dist->plan.table.tensor_count && dist->summary.finite; t++)
+        dist->counts.updates[t] += lk_tensor_was_used(dist, t);
+    if (needs_gather(dist)) dist->param_sync.next_bucket = 0;
     /* In table order, which is the order that the next forward needs them in. */
     for (int64_t bucket = 0; bucket < dist->plan.bucket_count; bucket++) {
-        update_bucket(dist, bucket, lr_scale, gradient_scale);
+        if (dist->summary.finite) update_bucket(dist, bucket, lr_scale);
+        if (is_outer_step(dist)) lk_outer_step(dist, bucket);
         if (dist->plan.sharding.overlap_gather_with_update) start_gathers_before(dist, bucket + 1);
         lk_comm_poll(dist->comm);
     }

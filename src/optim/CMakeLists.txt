@@ -1,1 +1,1 @@
-target_sources(lockstep PRIVATE rules.c)
+target_sources(lockstep PRIVATE muon.c rules.c)

@@ -13,6 +13,10 @@ lk_status lk_optimizer_check(const lk_optimizer *optimizer) {
     if (!(optimizer->max_gradient_norm >= 0))
         return lk_fail(LK_BAD_INPUT, "max_gradient_norm must not be negative");
     switch (optimizer->kind) {
+    case LK_MUON:
+        if (!is_fraction(optimizer->momentum))
+            return lk_fail(LK_BAD_INPUT, "Muon needs a momentum in [0, 1)");
+        /* fall through */
     case LK_ADAMW:
         if (is_fraction(optimizer->beta1) && is_fraction(optimizer->beta2) &&
             (float)optimizer->epsilon > 0)
@@ -30,20 +34,21 @@ lk_status lk_optimizer_check(const lk_optimizer *optimizer) {
 
 const char *lk_optimizer_name(const lk_optimizer *optimizer) {
     if (optimizer->kind == LK_CUSTOM_RULE) return optimizer->custom.name;
+    if (optimizer->kind == LK_MUON) return "muon";
     return optimizer->kind == LK_ADAMW ? "adamw" : "sgd";
 }
 
 /* The built-in rules' states have PyTorch's names. */
-const char *lk_optimizer_state_name(const lk_optimizer *optimizer, int state) {
+const char *lk_optimizer_state_name(const lk_optimizer *optimizer, bool orthogonalized, int state) {
     static const char *const adamw[LK_MAX_STATES] = {"exp_avg", "exp_avg_sq"};
     if (optimizer->kind == LK_CUSTOM_RULE) return optimizer->custom.state_names[state];
-    if (optimizer->kind == LK_ADAMW) return adamw[state];
-    return state == 0 && optimizer->momentum > 0 ? "momentum_buffer" : NULL;
+    if (optimizer->kind != LK_SGD && !orthogonalized) return adamw[state];
+    return state == 0 && (orthogonalized || optimizer->momentum > 0) ? "momentum_buffer" : NULL;
 }
 
 int lk_optimizer_state_count(const lk_optimizer *optimizer) {
     int count = 0;
-    while (count < LK_MAX_STATES && lk_optimizer_state_name(optimizer, count))
+    while (count < LK_MAX_STATES && lk_optimizer_state_name(optimizer, false, count))
         count++;
     return count;
 }
@@ -86,7 +91,7 @@ static void apply_sgd(const lk_optimizer *sgd, lk_device *device, const lk_updat
 }
 
 void lk_optimizer_apply(const lk_optimizer *optimizer, lk_device *device, const lk_update *update) {
-    if (optimizer->kind == LK_ADAMW)
+    if (optimizer->kind == LK_ADAMW || optimizer->kind == LK_MUON)
         apply_adamw(optimizer, device, update);
     else if (optimizer->kind == LK_SGD)
         apply_sgd(optimizer, device, update);

@@ -56,18 +56,37 @@ static lk_status settle_model(sources *from) {
     return prefer(from, &options->init_from, &options->untie_embeddings_and_output_weights, reason);
 }
 
+static bool is_default(const lk_options *options, const double *setting) {
+    return *setting == strtod(lk_option_of(options, setting)->fixed, NULL);
+}
+
 /* A run's config.yaml lists the settings of both optimizers, so only a changed one objects. */
 static lk_status settle_unused(sources *from, const double *setting) {
-    if (*setting == strtod(lk_option_of(from->options, setting)->fixed, NULL)) return lk_ok();
+    if (is_default(from->options, setting)) return lk_ok();
     return prefer(from, &from->options->optimizer, setting,
                   from->options->optimizer == LK_OPTION_SGD
                       ? "SGD has no such setting; leave it out or use --optimizer adamw"
-                      : "AdamW has no such setting; leave it out or use --optimizer sgd");
+                      : "only SGD has that setting; leave it out or use --optimizer sgd");
+}
+
+static lk_status settle_trade_offs(sources *from) {
+    lk_options *options = from->options;
+    if (options->muon_lr > 0 && options->optimizer != LK_OPTION_MUON)
+        LK_TRY(prefer(from, &options->optimizer, &options->muon_lr,
+                      "only Muon has that setting; leave it out or use --optimizer muon"));
+    if (options->local_steps > 0) return lk_ok();
+    const char *reason = "it has no effect without local steps; leave it out or give --local-steps";
+    if (options->workers) LK_TRY(prefer(from, &options->local_steps, &options->workers, reason));
+    if (!is_default(options, &options->outer_lr))
+        LK_TRY(prefer(from, &options->local_steps, &options->outer_lr, reason));
+    if (is_default(options, &options->outer_momentum)) return lk_ok();
+    return prefer(from, &options->local_steps, &options->outer_momentum, reason);
 }
 
 static lk_status settle_recipe(sources *from) {
     lk_options *options = from->options;
     LK_TRY(settle_model(from));
+    LK_TRY(settle_trade_offs(from));
     if (options->epochs > 0 && lk_option_given(options, &options->train_iters))
         LK_TRY(choose(from, &options->epochs, &options->train_iters,
                       "both set the length of the run; give one"));
@@ -97,6 +116,10 @@ static lk_status settle_stage(sources *from) {
         if (once_a_step) *stage = 1;
         if (lk_option_given(options, sharded) && !*sharded) *stage = 0;
     }
+    if (*stage == 0 && options->optimizer == LK_OPTION_MUON)
+        return lk_fail(LK_BAD_INPUT,
+                       "--optimizer muon contradicts --zero-stage 0: each matrix is orthogonalized "
+                       "once, by the rank that owns it; use stage 1 or higher");
     *sharded = *stage > 0;
     lk_option_mark_given(options, stage);
     lk_option_mark_given(options, sharded);

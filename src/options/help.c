@@ -23,9 +23,17 @@ static const struct {
      "Writes text as token ids", " encode prepare preprocess "},
 };
 
-static const char *const group_titles[LK_GROUP_COUNT] = {
-    "Model",    "Data",   "Batch",     "Optimizer", "Ranks and hardware",
-    "Sharding", "Saving", "Reporting", "Estimates", "Input and output"};
+static const char *const group_titles[LK_GROUP_COUNT] = {"Model",
+                                                         "Data",
+                                                         "Batch",
+                                                         "Optimizer",
+                                                         "Trade-offs for slow links",
+                                                         "Ranks and hardware",
+                                                         "Sharding",
+                                                         "Saving",
+                                                         "Reporting",
+                                                         "Estimates",
+                                                         "Input and output"};
 
 const char *lk_command_name(lk_command command) {
     return commands[command].name;
@@ -133,7 +141,7 @@ static void write_help(FILE *out, lk_command command) {
               out);
     write_group_help(out, LK_GROUP_COMMANDS, "", command); /* what it cannot do without */
     for (int group = 0; group < LK_GROUP_COMMANDS; group++)
-        write_group_help(out, group, has_recipe && group <= LK_GROUP_OPTIMIZER ? " (recipe)" : "",
+        write_group_help(out, group, has_recipe && group <= LK_GROUP_TRADE_OFFS ? " (recipe)" : "",
                          command);
 }
 

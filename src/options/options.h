@@ -24,7 +24,8 @@ typedef struct lk_text_list {
 } lk_text_list;
 
 /* Options with a fixed set of words hold the word's index. */
-enum { LK_OPTION_ADAMW, LK_OPTION_SGD };
+enum { LK_OPTION_ADAMW, LK_OPTION_SGD, LK_OPTION_MUON };
+enum { LK_OPTION_UNCOMPRESSED, LK_OPTION_BF16, LK_OPTION_INT8 };
 enum { LK_OPTION_SYNC_MICRO_BATCH, LK_OPTION_SYNC_STEP };
 enum { LK_OPTION_LAYOUT_RANGE, LK_OPTION_LAYOUT_TENSOR };
 enum { LK_OPTION_WRITERS_RANK0, LK_OPTION_WRITERS_ALL };
@@ -56,9 +57,11 @@ typedef struct lk_options {
     int optimizer;
     double lr, min_lr;
     int64_t lr_warmup_iters, lr_decay_iters, train_iters;
-    double epochs, weight_decay, adam_beta1, adam_beta2, adam_eps, sgd_momentum, clip_grad;
+    double epochs, weight_decay, adam_beta1, adam_beta2, adam_eps, sgd_momentum, muon_lr, clip_grad;
     lk_text_list freeze;
-    int grad_sync;
+    int grad_sync, grad_compression;
+    int64_t local_steps, workers;
+    double outer_lr, outer_momentum;
 
     /* The execution: these never change the weights. */
     int64_t world_size, max_restarts, threads, zero_stage;

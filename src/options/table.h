@@ -27,7 +27,8 @@ typedef enum lk_option_group {
     LK_GROUP_MODEL,
     LK_GROUP_DATA,
     LK_GROUP_BATCH,
-    LK_GROUP_OPTIMIZER, /* the recipe ends here */
+    LK_GROUP_OPTIMIZER,
+    LK_GROUP_TRADE_OFFS, /* the recipe ends here */
     LK_GROUP_RANKS,
     LK_GROUP_SHARDING,
     LK_GROUP_SAVING,
@@ -72,7 +73,7 @@ static inline bool lk_option_applies(const lk_option *option, lk_command command
 }
 
 static inline bool lk_option_in_recipe(const lk_option *option) {
-    return option->group <= LK_GROUP_OPTIMIZER;
+    return option->group <= LK_GROUP_TRADE_OFFS;
 }
 
 static inline bool lk_option_is_path(const lk_option *option) {

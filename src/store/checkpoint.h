@@ -23,7 +23,9 @@ typedef struct lk_update_count {
 } lk_update_count;
 
 typedef struct lk_manifest {
-    int64_t version, step;
+    int64_t version;
+    int64_t step;        /* the caller's count */
+    int64_t steps_taken; /* the library's */
     const char *optimizer;
     lk_update_count *update_counts;
     int tensor_count;

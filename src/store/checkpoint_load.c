@@ -136,11 +136,13 @@ static lk_status read_values(void *context, int tensor, int64_t first, int64_t c
                                values);
 }
 
+/* `counts` gets the steps taken, then each tensor's updates. */
 static lk_status match_manifest(const lk_dist_config *config, const lk_manifest *manifest,
-                                int64_t *update_counts) {
+                                int64_t *counts) {
     const char *optimizer = lk_optimizer_name(&config->optimizer);
     if (strcmp(manifest->optimizer, optimizer) != 0)
         return lk_fail(LK_BAD_INPUT, "its optimizer is %s, not %s", manifest->optimizer, optimizer);
+    counts[0] = manifest->steps_taken;
     int count = config->table.tensor_count;
     if (manifest->tensor_count != count)
         return lk_fail(LK_BAD_INPUT, "it has %d tensors, but this model has %d",
@@ -152,7 +154,7 @@ static lk_status match_manifest(const lk_dist_config *config, const lk_manifest 
                strcmp(manifest->update_counts[(t + tried) % count].tensor, name) != 0)
             tried++;
         if (tried == count) return lk_fail(LK_BAD_INPUT, "it has no tensor %s", name);
-        update_counts[t] = manifest->update_counts[(t + tried) % count].updates;
+        counts[1 + t] = manifest->update_counts[(t + tried) % count].updates;
     }
     return lk_ok();
 }
@@ -160,7 +162,7 @@ static lk_status match_manifest(const lk_dist_config *config, const lk_manifest 
 lk_status lk_checkpoint_restore(lk_dist *dist, const char *folder, const lk_manifest *manifest) {
     lk_comm *comm = lk_dist_comm(dist);
     const lk_dist_config *config = lk_dist_configuration(dist);
-    int64_t count_bytes = config->table.tensor_count * (int64_t)sizeof(int64_t);
+    int64_t count_bytes = (1 + config->table.tensor_count) * (int64_t)sizeof(int64_t);
     lk_arena arena = {0};
     lk_tensor_file files[LK_TENSOR_FILES];
     source sources[LK_TENSOR_FILES] = {{.contents = &files[0]}, {.contents = &files[1]}};
@@ -182,7 +184,8 @@ lk_status lk_checkpoint_restore(lk_dist *dist, const char *folder, const lk_mani
     }
     if (!status.code && counts) {
         lk_coll_broadcast(comm, LK_PURPOSE_LOAD, 0, counts, count_bytes);
-        memcpy(lk_dist_update_counts(dist), counts, (size_t)count_bytes);
+        lk_dist_counts_of(dist)->steps = counts[0];
+        memcpy(lk_dist_counts_of(dist)->updates, counts + 1, (size_t)count_bytes - sizeof *counts);
         status = lk_comm_status(comm);
     }
     lk_arena_free(&arena);

@@ -31,10 +31,10 @@ static json_t *to_json(const lk_manifest *manifest) {
         failed |= json_object_set_new(files, f->name,
                                       json_pack("{sIso}", "bytes", (json_int_t)f->bytes, "checksum",
                                                 hexadecimal(f->checksum)));
-    json_t *root =
-        json_pack("{sssIsIsssoso}", "format", format_name, "version", (json_int_t)manifest->version,
-                  "step", (json_int_t)manifest->step, "optimizer", manifest->optimizer, "files",
-                  files, "update_counts", counts);
+    json_t *root = json_pack("{sssIsIsIsssoso}", "format", format_name, "version",
+                             (json_int_t)manifest->version, "step", (json_int_t)manifest->step,
+                             "steps_taken", (json_int_t)manifest->steps_taken, "optimizer",
+                             manifest->optimizer, "files", files, "update_counts", counts);
     uint64_t checksum = 0;
     if (!failed && root && checksum_of(root, &checksum) &&
         json_object_set_new(root, "checksum", hexadecimal(checksum)) == 0)
@@ -107,6 +107,7 @@ static lk_status from_json(lk_arena *arena, json_t *root, lk_manifest *manifest)
     manifest->optimizer = optimizer ? lk_arena_format(arena, "%s", optimizer) : NULL;
     if (whole && manifest->optimizer &&
         read_count(json_object_get(root, "step"), &manifest->step) &&
+        read_count(json_object_get(root, "steps_taken"), &manifest->steps_taken) &&
         read_lists(arena, root, manifest))
         return lk_ok();
     return lk_fail(LK_BAD_INPUT, "a field is missing or has the wrong type");

@@ -121,13 +121,14 @@ static lk_status write_small_files(lk_dist *dist, lk_arena *arena, const char *f
     }
     const lk_dist_config *config = lk_dist_configuration(dist);
     manifest->optimizer = lk_optimizer_name(&config->optimizer);
+    manifest->steps_taken = lk_dist_counts_of(dist)->steps;
     manifest->tensor_count = config->table.tensor_count;
     manifest->update_counts =
         lk_arena_allocate(arena, manifest->tensor_count, sizeof *manifest->update_counts);
     if (!manifest->update_counts) return lk_out_of_memory();
     for (int t = 0; t < manifest->tensor_count; t++)
         manifest->update_counts[t] =
-            (lk_update_count){config->table.tensors[t].name, lk_dist_update_counts(dist)[t]};
+            (lk_update_count){config->table.tensors[t].name, lk_dist_counts_of(dist)->updates[t]};
     lk_blob text;
     LK_TRY(lk_manifest_format(arena, manifest, &text));
     return lk_write_file(lk_path_join(folder, text.name).text, text.bytes, text.size);

@@ -4,7 +4,6 @@
 #include <xxhash.h>
 
 #include "base/integers.h"
-#include "optim/rules.h"
 
 uint64_t lk_checksum_bytes(const void *bytes, int64_t size) {
     return XXH3_64bits(bytes, (size_t)size);
@@ -19,7 +18,8 @@ uint64_t lk_checksum_values(const float *values, int64_t count, int64_t offset) 
     return sum;
 }
 
-static lk_status list_entries(lk_arena *arena, const lk_dist_config *config, lk_tensor_file *file) {
+static lk_status list_entries(lk_arena *arena, const lk_dist *dist, lk_tensor_file *file) {
+    const lk_dist_config *config = lk_dist_configuration(dist);
     file->tensor_count = config->table.tensor_count;
     int most = (file->end_part - file->first_part) * file->tensor_count;
     file->entries = lk_arena_allocate(arena, most, sizeof *file->entries);
@@ -28,11 +28,11 @@ static lk_status list_entries(lk_arena *arena, const lk_dist_config *config, lk_
     for (int i = 0; i < most; i++) {
         int part = file->first_part + i / file->tensor_count;
         lk_tensor_spec entry = config->table.tensors[i % file->tensor_count];
-        file->entry_of[i] = part != LK_WEIGHTS && entry.frozen ? -1 : file->entry_count;
-        if (file->entry_of[i] < 0) continue;
-        if (part != LK_WEIGHTS)
-            entry.name = lk_arena_format(
-                arena, "%s/%s", lk_optimizer_state_name(&config->optimizer, part), entry.name);
+        lk_part_name prefix;
+        bool present = lk_dist_part_name(dist, part, i % file->tensor_count, &prefix);
+        file->entry_of[i] = present ? file->entry_count : -1;
+        if (!present) continue;
+        entry.name = lk_arena_format(arena, "%s%s", prefix.text, entry.name);
         if (!entry.name) return lk_out_of_memory();
         file->entries[file->entry_count++] = entry;
     }
@@ -41,10 +41,8 @@ static lk_status list_entries(lk_arena *arena, const lk_dist_config *config, lk_
 
 lk_status lk_list_tensor_files(lk_arena *arena, const lk_dist *dist,
                                lk_tensor_file files[LK_TENSOR_FILES]) {
-    const lk_dist_config *config = lk_dist_configuration(dist);
     files[0] = (lk_tensor_file){.name = LK_WEIGHTS_FILE, .first_part = LK_WEIGHTS, .end_part = 0};
-    files[1] = (lk_tensor_file){.name = LK_OPTIMIZER_FILE,
-                                .end_part = lk_optimizer_state_count(&config->optimizer)};
-    LK_TRY(list_entries(arena, config, &files[0]));
-    return list_entries(arena, config, &files[1]);
+    files[1] = (lk_tensor_file){.name = LK_OPTIMIZER_FILE, .end_part = lk_dist_part_count(dist)};
+    LK_TRY(list_entries(arena, dist, &files[0]));
+    return list_entries(arena, dist, &files[1]);
 }

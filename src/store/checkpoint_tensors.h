@@ -11,7 +11,7 @@ typedef struct lk_tensor_file {
     int first_part, end_part;
     lk_tensor_spec *entries;
     int entry_count;
-    int *entry_of; /* [parts][tensors]; -1 where a frozen tensor has no state */
+    int *entry_of; /* [parts][tensors]; -1 where a tensor has no such part */
     int tensor_count;
 } lk_tensor_file;
 

@@ -58,7 +58,8 @@ void lk_engine_destroy(lk_engine *engine) {
 lk_status lk_engine_forward_backward(lk_engine *engine, lk_feed *feed) {
     int64_t micro_batches = engine->workload.micro_batches;
     /* lk_dist takes the mean over micro-batches; this makes it the mean over counted tokens. */
-    double scale = (double)micro_batches / (double)lk_max(1, lk_feed_counted_tokens(feed));
+    double scale = (double)micro_batches / engine->workload.workers /
+                   (double)lk_max(1, lk_feed_counts(feed).worker);
     lk_status status = lk_dist_begin_step(engine->dist, micro_batches);
     for (int64_t index = 0; !status.code && lk_dist_next_micro_batch(engine->dist, &index);) {
         lk_micro_batch batch = lk_feed_micro_batch(feed, index);
@@ -100,7 +101,7 @@ lk_status lk_engine_evaluate(lk_engine *engine, const lk_split *split, const lk_
         lk_feed_hand_out(feed, LK_PURPOSE_EVALUATION);
         LK_TRY(evaluate_batch(engine, samples, &loss_sum));
         result->loss += loss_sum;
-        result->tokens += lk_feed_counted_tokens(feed);
+        result->tokens += lk_feed_counts(feed).batch;
         lk_progress(reporter, "evaluating", position + samples, split->count);
     }
     result->loss /= (double)lk_max(1, result->tokens);

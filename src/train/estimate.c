@@ -1,9 +1,11 @@
 /* Step time from the schedule. A module computes for a time in proportion to its parameters, and
- * transfers share one link, first come first served. The optimizer's own time is left out. */
+ * transfers share one link, first come first served, with owners evenly loaded. The optimizer's own
+ * time is left out. */
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/integers.h"
+#include "dist/footprint.h"
 #include "train/forecast.h"
 
 typedef struct playback {
@@ -21,13 +23,12 @@ static double module_parameters(const lk_plan *plan, const lk_module_spec *modul
     return parameters;
 }
 
-static double transfer(playback *play, int unit) {
+static double transfer(playback *play, int unit, bool as_gradient) {
     const lk_plan *plan = &play->forecast->plan;
-    double bytes = (double)plan->units[unit].elements * sizeof(float);
-    /* A whole tensor goes to or from one owner, whose link is then the bottleneck. */
-    bool one_owner =
-        plan->sharding.layout == LK_LAYOUT_TENSOR && plan->units[unit].tensor_count == 1;
-    bytes *= (plan->world - 1.0) / (one_owner ? 1 : plan->world);
+    int64_t elements = plan->units[unit].elements;
+    double bytes =
+        as_gradient ? (double)lk_plan_wire_bytes(plan, elements) : (double)elements * sizeof(float);
+    bytes *= (plan->world - 1.0) / plan->world;
     double latency = plan->world > 1 ? play->machine->latency_seconds : 0;
     play->link_free =
         fmax(play->link_free, play->clock + latency) + bytes / play->machine->bytes_per_second;
@@ -46,7 +47,7 @@ static void play_round(playback *play, bool last) {
         for (; gather < schedule->gathers.items + schedule->gathers.count &&
                gather->reserved_from <= time;
              gather++)
-            play->arrivals[gather->unit] = transfer(play, gather->unit);
+            play->arrivals[gather->unit] = transfer(play, gather->unit, false);
         for (int k = 0; k < module->tensor_count && lk_reads_weights_at(plan, time); k++)
             play->clock = fmax(play->clock, play->arrivals[plan->tensors[module->tensors[k]].unit]);
         int passes =
@@ -57,7 +58,7 @@ static void play_round(playback *play, bool last) {
                reduction->last_use <= time;
              reduction++) {
             for (int k = 0; k < exchanges; k++)
-                transfer(play, reduction->unit);
+                transfer(play, reduction->unit, k == 0);
             if (!plan->sharding.overlap_grad_reduce)
                 play->clock = fmax(play->clock, play->link_free);
         }
@@ -68,14 +69,26 @@ static double play_step(playback *play, int64_t rounds) {
     const lk_plan *plan = &play->forecast->plan;
     play->clock = play->link_free = 0;
     for (int unit = 0; unit < plan->unit_count; unit++) {
-        bool gathered = plan->sharding.stage % 3 != 0 && !plan->units[unit].frozen;
-        play->arrivals[unit] = gathered ? transfer(play, unit) : 0;
+        bool gathered = plan->sharding.stage % 3 != 0 && plan->units[unit].treatment != LK_FROZEN;
+        play->arrivals[unit] = gathered ? transfer(play, unit, false) : 0;
     }
     if (!plan->sharding.overlap_param_gather) play->clock = play->link_free;
     for (int64_t round = 0; round < rounds; round++)
         play_round(play, round == rounds - 1);
-    double summary_and_tokens = plan->world > 1 ? 2 * play->machine->latency_seconds : 0;
+    double summary_and_tokens =
+        plan->world * plan->workers > 1 ? 2 * play->machine->latency_seconds : 0;
     return fmax(play->clock, play->link_free) + summary_and_tokens;
+}
+
+/* Nothing hides the outer step; its time is spread over the local steps. */
+static double outer_seconds(const lk_plan *plan, const lk_machine *machine) {
+    if (!plan->local_steps) return 0;
+    int64_t sent[LK_PURPOSE_COUNT] = {0};
+    lk_plan_outer_traffic(plan, 0, sent);
+    double bytes = (double)(sent[LK_PURPOSE_OUTER_REDUCE] + sent[LK_PURPOSE_OUTER_GATHER]);
+    return (bytes / machine->bytes_per_second +
+            2 * (double)plan->bucket_count * machine->latency_seconds) /
+           (double)plan->local_steps;
 }
 
 lk_status lk_estimate_time(const lk_forecast *forecast, const lk_machine *machine,
@@ -96,12 +109,14 @@ lk_status lk_estimate_time(const lk_forecast *forecast, const lk_machine *machin
     play.seconds_per_parameter = seconds / 3 / parameters;
 
     enum { PLAYED_ROUNDS = 8 }; /* by then each round adds the same */
-    int64_t rounds = lk_divide_up(workload->micro_batches, plan->world);
+    int world = plan->world * plan->workers;
+    int64_t rounds = lk_divide_up(workload->micro_batches, world);
     double played = play_step(&play, lk_min(rounds, PLAYED_ROUNDS));
     double per_round = played - play_step(&play, lk_min(rounds, PLAYED_ROUNDS) - 1);
-    estimate->step_seconds = played + (double)lk_max(0, rounds - PLAYED_ROUNDS) * per_round;
+    estimate->step_seconds = played + (double)lk_max(0, rounds - PLAYED_ROUNDS) * per_round +
+                             outer_seconds(plan, machine);
     estimate->efficiency =
-        seconds * (double)workload->micro_batches / plan->world / estimate->step_seconds;
+        seconds * (double)workload->micro_batches / world / estimate->step_seconds;
     free(play.arrivals);
     return lk_ok();
 }

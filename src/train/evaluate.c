@@ -10,7 +10,7 @@ typedef struct outset {
 } outset;
 
 static lk_status prepare(lk_job *job, lk_sources *sources, outset *found) {
-    lk_settle_batch(job->options);
+    LK_TRY(lk_settle_batch(job->options));
     LK_TRY(lk_sources_open_model(sources, job->options->model, job->reporter));
     found->model = *lk_model_folder_config(sources->model);
     LK_TRY(lk_sources_open_tokenizer(sources, job->options));

@@ -5,15 +5,21 @@
 #include "dist/footprint.h"
 
 /* In 32-bit words. A record is a sample's length and first counted token, then room for S + 1. */
-enum { HEADER_WORDS = 2, LENGTH = 0, FIRST_COUNTED = 1, TOKENS = 2 };
+enum {
+    HEADER_WORDS = sizeof(lk_token_counts) / sizeof(int32_t),
+    LENGTH = 0,
+    FIRST_COUNTED = 1,
+    TOKENS = 2
+};
 
 static int64_t record_words(const lk_workload *workload) {
     return TOKENS + workload->sequence + 1;
 }
 
 int64_t lk_feed_packet_bytes(const lk_workload *workload, int world, int rank) {
-    int64_t samples =
-        lk_micro_batches_on(workload->micro_batches, world, rank) * workload->micro_batch;
+    int64_t samples = lk_micro_batches_on(workload->micro_batches, world,
+                                          lk_first_micro_batch(rank, world, workload->workers)) *
+                      workload->micro_batch;
     return (HEADER_WORDS + samples * record_words(workload)) * (int64_t)sizeof(int32_t);
 }
 
@@ -25,10 +31,11 @@ lk_status lk_feed_create(lk_arena *arena, const lk_workload *workload, lk_comm *
     *feed = (lk_feed){.workload = workload,
                       .comm = comm,
                       .segments = lk_arena_allocate(arena, world, sizeof(lk_segment)),
+                      .counted = lk_arena_allocate(arena, workload->workers, sizeof(int64_t)),
                       .tokens = lk_arena_allocate(arena, rows, sizeof(int32_t)),
                       .positions = lk_arena_allocate(arena, rows, sizeof(int32_t)),
                       .targets = lk_arena_allocate(arena, rows, sizeof(int32_t))};
-    if (!feed->segments || !feed->tokens || !feed->positions || !feed->targets)
+    if (!feed->segments || !feed->counted || !feed->tokens || !feed->positions || !feed->targets)
         return lk_out_of_memory();
     int64_t bytes = 0;
     for (int owner = 0; owner < world; owner++) {
@@ -55,10 +62,12 @@ lk_status lk_feed_read(lk_feed *feed, const lk_split *split, int64_t position, i
     const lk_workload *workload = feed->workload;
     int world = lk_comm_world_size(feed->comm);
     int64_t counted = 0;
+    memset(feed->counted, 0, (size_t)workload->workers * sizeof *feed->counted);
     for (int64_t i = 0; i < workload->micro_batches * workload->micro_batch; i++) {
         int64_t micro_batch = i / workload->micro_batch;
-        int32_t *record = record_in(feed, packet_of(feed, (int)(micro_batch % world)), micro_batch,
-                                    i % workload->micro_batch);
+        int rank = lk_rank_of_micro_batch(micro_batch, world, workload->workers);
+        int32_t *record =
+            record_in(feed, packet_of(feed, rank), micro_batch, i % workload->micro_batch);
         lk_sample sample = {0};
         if (i < samples) {
             int64_t index = split->shuffled
@@ -71,22 +80,25 @@ lk_status lk_feed_read(lk_feed *feed, const lk_split *split, int64_t position, i
         record[LENGTH] = sample.length;
         record[FIRST_COUNTED] = sample.first_counted;
         counted += sample.length - sample.first_counted;
+        feed->counted[micro_batch % workload->workers] += sample.length - sample.first_counted;
     }
-    for (int rank = 0; rank < world; rank++)
-        memcpy(packet_of(feed, rank), &counted, sizeof counted);
+    for (int rank = 0; rank < world; rank++) {
+        lk_token_counts counts = {counted, feed->counted[rank / (world / workload->workers)]};
+        memcpy(packet_of(feed, rank), &counts, sizeof counts);
+    }
     return lk_ok();
 }
 
 void lk_feed_hand_out(lk_feed *feed, lk_purpose purpose) {
-    lk_segments packets = {feed->segments, lk_comm_world_size(feed->comm)};
+    lk_segments packets = {.items = feed->segments, .count = lk_comm_world_size(feed->comm)};
     lk_comm_wait(feed->comm, lk_coll_to_owners(feed->comm, lk_plain_label(purpose), packets, 1,
                                                feed->packets, feed->packets, 0));
 }
 
-int64_t lk_feed_counted_tokens(const lk_feed *feed) {
-    int64_t counted = 0;
-    memcpy(&counted, feed->packets, sizeof counted);
-    return counted;
+lk_token_counts lk_feed_counts(const lk_feed *feed) {
+    lk_token_counts counts;
+    memcpy(&counts, feed->packets, sizeof counts);
+    return counts;
 }
 
 lk_micro_batch lk_feed_micro_batch(lk_feed *feed, int64_t index) {

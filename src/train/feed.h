@@ -1,5 +1,5 @@
 /* Carries samples from rank 0, which alone reads the data, to the ranks that run them. Each rank
- * gets one packet: the count of predicted tokens in the whole batch, then its own samples. */
+ * gets one packet: the counts of predicted tokens, then its own samples. */
 #ifndef LK_TRAIN_FEED_H
 #define LK_TRAIN_FEED_H
 
@@ -20,6 +20,7 @@ typedef struct lk_feed {
     lk_comm *comm;
     int32_t *packets;                      /* rank 0: all, end to end; the others: their own */
     lk_segment *segments;                  /* [world] */
+    int64_t *counted;                      /* [workers] */
     int32_t *tokens, *positions, *targets; /* [rows] */
 } lk_feed;
 
@@ -37,8 +38,11 @@ lk_status lk_feed_read(lk_feed *feed, const lk_split *split, int64_t position, i
 /* Collective. */
 void lk_feed_hand_out(lk_feed *feed, lk_purpose purpose);
 
-/* Of the whole batch. */
-int64_t lk_feed_counted_tokens(const lk_feed *feed);
+typedef struct lk_token_counts {
+    int64_t batch, worker; /* in the whole batch, and in this rank's worker's part of it */
+} lk_token_counts;
+
+lk_token_counts lk_feed_counts(const lk_feed *feed);
 
 /* One of this rank's micro-batches, valid until the next call. */
 lk_micro_batch lk_feed_micro_batch(lk_feed *feed, int64_t index);

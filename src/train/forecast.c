@@ -17,7 +17,7 @@ lk_status lk_forecast_create(lk_arena *arena, const lk_workload *workload, int s
     lk_dist_config *dist = &forecast->workload.dist;
     dist->sharding.stage = stage;
     LK_TRY(lk_table_copy(arena, &workload->dist.table, &dist->table));
-    LK_TRY(lk_plan_create(arena, &dist->table, &dist->sharding, world, &forecast->plan));
+    LK_TRY(lk_plan_create(arena, dist, world, &forecast->plan));
     LK_TRY(lk_schedule_create(arena, &forecast->plan, &forecast->schedule));
     forecast->scratch_bytes = lk_device_scratch_bytes(&workload->device);
     return lk_model_activation_bytes(&workload->model, &workload->shape,
@@ -31,19 +31,24 @@ lk_rank_forecast lk_forecast_rank(const lk_forecast *forecast, int rank) {
         .held = lk_plan_memory(plan, &forecast->schedule,
                                lk_optimizer_state_count(&workload->dist.optimizer), rank)};
     lk_plan_traffic(plan, &forecast->schedule, workload->micro_batches, rank, result.sent);
-    for (int other = 1; rank == 0 && other < plan->world; other++)
-        result.sent[LK_PURPOSE_TOKENS] += lk_feed_packet_bytes(workload, plan->world, other);
-    for (int purpose = 0; purpose < LK_PURPOSE_COUNT; purpose++)
+    int world = plan->world * plan->workers;
+    for (int other = 1; rank == 0 && other < world; other++)
+        result.sent[LK_PURPOSE_TOKENS] += lk_feed_packet_bytes(workload, world, other);
+    int64_t outer[LK_PURPOSE_COUNT] = {0};
+    lk_plan_outer_traffic(plan, rank, outer);
+    for (int purpose = 0; purpose < LK_PURPOSE_COUNT; purpose++) {
         result.bytes_sent += result.sent[purpose];
+        result.outer_bytes_sent += outer[purpose];
+    }
 
     /* A rank without a micro-batch never touches these, so they never become resident. */
-    bool computes = rank < workload->micro_batches;
+    bool computes = lk_first_micro_batch(rank, world, plan->workers) < workload->micro_batches;
     if (!computes) result.held.gradient_pool = result.held.weight_pool = 0;
     result.activation_bytes = computes ? forecast->activation_bytes : 0;
     result.other_bytes = (computes ? forecast->scratch_bytes : 0) + result.sent[LK_PURPOSE_TOKENS] +
-                         lk_feed_packet_bytes(workload, plan->world, rank) +
+                         lk_feed_packet_bytes(workload, world, rank) +
                          plan->largest_bucket * (int64_t)sizeof(float) + process_bytes +
-                         (plan->world > 1 ? mpi_bytes : 0);
+                         result.held.workspace + (world > 1 ? mpi_bytes : 0);
     const lk_dist_memory *held = &result.held;
     result.peak_bytes = held->weights + held->gradients + held->optimizer + held->gradient_pool +
                         held->inbox + held->weight_pool + result.activation_bytes +

@@ -21,9 +21,11 @@ lk_status lk_forecast_create(lk_arena *arena, const lk_workload *workload, int s
 typedef struct lk_rank_forecast {
     lk_dist_memory held;
     int64_t activation_bytes;
-    int64_t other_bytes; /* kernels' scratch, samples, a bucket for saving, and the process */
+    int64_t other_bytes; /* scratch of kernels and optimizer, samples, a bucket for saving, and the
+                            process */
     int64_t peak_bytes;
     int64_t sent[LK_PURPOSE_COUNT], bytes_sent; /* per step */
+    int64_t outer_bytes_sent; /* in addition, in a step that ends with an outer step */
 } lk_rank_forecast;
 
 lk_rank_forecast lk_forecast_rank(const lk_forecast *forecast, int rank);
@@ -45,5 +47,14 @@ typedef struct lk_time_estimate {
 /* Plays the schedule through on one rank with one link. */
 lk_status lk_estimate_time(const lk_forecast *forecast, const lk_machine *machine,
                            lk_time_estimate *estimate);
+
+/* After a run that waited much for the network: what would help, by the estimates above fitted to
+ * the measured times of a mean step. Empty if nothing would. */
+typedef struct lk_advice {
+    char text[600];
+} lk_advice;
+
+lk_advice lk_advise(const lk_workload *workload, int world, double compute_seconds,
+                    double exposed_seconds);
 
 #endif

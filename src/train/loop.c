@@ -70,7 +70,7 @@ static lk_status measured_step(lk_run *run, lk_step_metrics *row, uint64_t *flag
     lk_trace_step(run->engine.trace, step);
     *row = (lk_step_metrics){.step = step,
                              .lr = lk_learning_rate(run->options, step),
-                             .tokens = lk_feed_counted_tokens(&run->feed),
+                             .tokens = lk_feed_counts(&run->feed).batch,
                              .bytes_sent = run->next_token_bytes};
     run->next_token_bytes = 0;
     lk_traffic before = lk_comm_traffic(run->comm, LK_PURPOSE_COUNT);

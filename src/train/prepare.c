@@ -57,12 +57,13 @@ static lk_status open_data(lk_run *run) {
 
 static lk_status settle_length(lk_run *run) {
     lk_options *options = run->job->options;
-    int64_t steps = run->outset.state.steps = lk_settle_steps(options, run->outset.train_samples);
+    LK_TRY(lk_settle_steps(options, run->outset.train_samples, &run->outset.state.steps));
     /* Past its first step a run keeps its schedule, or it would not be the same run. */
     const lk_found_checkpoint *checkpoint = &run->lead->checkpoint;
     bool under_way = checkpoint->found && checkpoint->manifest.step > 0;
     return lk_settle_schedule(options, &run->outset.model,
-                              under_way ? run->lead->stored.lr_decay_iters : steps);
+                              under_way ? run->lead->stored.lr_decay_iters
+                                        : run->outset.state.steps);
 }
 
 lk_status lk_run_prepare(lk_run *run) {
@@ -74,7 +75,8 @@ lk_status lk_run_prepare(lk_run *run) {
     lk_run_state stored = {0};
     LK_TRY(lk_run_find_checkpoint(run, &stored));
 
-    lk_settle_batch(options);
+    LK_TRY(lk_settle_workers(options, lk_comm_world_size(run->comm), lead->stored.workers));
+    LK_TRY(lk_settle_batch(options));
     LK_TRY(settle_model(run, &stored));
     lk_workload unused; /* to refuse a bad shape or --freeze before any long tokenizing */
     LK_TRY(lk_workload_create(&run->job->arena, options, &run->outset.model, 1, 1, &unused));

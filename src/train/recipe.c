@@ -19,19 +19,36 @@ static void settle_number(lk_options *options, double *field, double value) {
 /* Products are efficient from about this many rows; larger ones only leave ranks idle. */
 static const int64_t micro_batch_tokens = 512;
 
-void lk_settle_batch(lk_options *options) {
+lk_status lk_settle_workers(lk_options *options, int world, int64_t stored) {
+    if (!options->local_steps) return lk_ok();
+    settle_integer(options, &options->workers, stored ? stored : world);
+    if (options->workers < 2)
+        return lk_fail(LK_BAD_INPUT, "--local-steps needs two or more workers; raise --world-size");
+    if (world % options->workers == 0) return lk_ok();
+    return lk_fail(LK_BAD_INPUT, "the world size %d must be a multiple of --workers %" PRId64,
+                   world, options->workers);
+}
+
+lk_status lk_settle_batch(lk_options *options) {
     settle_integer(options, &options->seq_length, options->init_from ? 256 : 128);
     int64_t micro = lk_max(1, micro_batch_tokens / options->seq_length);
     if (options->command == LK_COMMAND_EVAL) {
         settle_integer(options, &options->micro_batch_size, micro);
-        return;
+        return lk_ok();
     }
-    settle_integer(options, &options->global_batch_size,
-                   lk_round_up(options->init_from ? 8 : 16, lk_max(1, options->micro_batch_size)));
-    while (options->global_batch_size % micro != 0)
+    int64_t workers = lk_max(1, options->workers);
+    settle_integer(
+        options, &options->global_batch_size,
+        lk_round_up(options->init_from ? 8 : 16, workers * lk_max(1, options->micro_batch_size)));
+    while (micro > 1 && options->global_batch_size % (workers * micro) != 0)
         micro--;
     settle_integer(options, &options->micro_batch_size, micro);
     if (!options->valid_data_path.count) settle_number(options, &options->valid_fraction, 0.05);
+    if (options->global_batch_size % (workers * options->micro_batch_size) == 0) return lk_ok();
+    return lk_fail(LK_BAD_INPUT,
+                   "--global-batch-size %" PRId64 " does not give each of %" PRId64
+                   " --workers whole micro-batches of %" PRId64,
+                   options->global_batch_size, workers, options->micro_batch_size);
 }
 
 /* Heads of about 32 elements, as far as the width and the query groups allow. */
@@ -69,16 +86,24 @@ lk_status lk_settle_new_model(lk_options *options, int64_t tokenizer_vocabulary,
     return lk_model_config_check(model);
 }
 
-int64_t lk_settle_steps(lk_options *options, int64_t samples) {
-    if (lk_option_given(options, &options->train_iters)) return options->train_iters;
-    if (options->epochs == 0 && !options->init_from) {
-        settle_integer(options, &options->train_iters, 1000);
-        return options->train_iters;
+lk_status lk_settle_steps(lk_options *options, int64_t samples, int64_t *steps) {
+    /* With local steps there is one model only after an outer step, so a run ends on one. */
+    int64_t period = lk_max(1, options->local_steps);
+    if (options->epochs == 0 && !options->init_from)
+        settle_integer(options, &options->train_iters, lk_round_up(1000, period));
+    if (lk_option_given(options, &options->train_iters)) {
+        *steps = options->train_iters;
+        if (*steps % period == 0) return lk_ok();
+        return lk_fail(LK_BAD_INPUT,
+                       "--train-iters %" PRId64 " must be a multiple of --local-steps %" PRId64
+                       ", so that the run ends on an outer step; try %" PRId64,
+                       *steps, period, lk_round_up(*steps, period));
     }
     settle_number(options, &options->epochs, 1);
     /* The allowance keeps 0.1 * 30 from becoming 4 steps. */
-    double steps = options->epochs * (double)samples / (double)options->global_batch_size;
-    return (int64_t)fmin(1e11, ceil(steps * (1 - 1e-12)));
+    double exact = options->epochs * (double)samples / (double)options->global_batch_size;
+    *steps = lk_round_up((int64_t)fmin(1e11, ceil(exact * (1 - 1e-12))), period);
+    return lk_ok();
 }
 
 lk_status lk_settle_schedule(lk_options *options, const lk_model_config *model,
@@ -88,6 +113,12 @@ lk_status lk_settle_schedule(lk_options *options, const lk_model_config *model,
     settle_number(options, &options->min_lr, options->lr / 10);
     settle_integer(options, &options->lr_decay_iters, decay_steps);
     settle_integer(options, &options->lr_warmup_iters, lk_min(100, options->lr_decay_iters / 20));
+    if (options->optimizer == LK_OPTION_MUON) {
+        if (options->lr == 0)
+            return lk_fail(LK_BAD_INPUT,
+                           "--optimizer muon needs an --lr above 0, whose schedule it follows");
+        settle_number(options, &options->muon_lr, options->init_from ? 10 * options->lr : 0.02);
+    }
     if (options->min_lr <= options->lr) return lk_ok();
     return lk_fail(LK_BAD_INPUT, "--min-lr %g is above the default --lr %g; give both",
                    options->min_lr, options->lr);

@@ -77,6 +77,17 @@ static lk_status write_summary(lk_run *run, const rank_peaks *peaks) {
     return lk_write_file(lk_path_join(run->options->save, text.name).text, text.bytes, text.size);
 }
 
+/* On one host, waiting is for a slower rank rather than for a network. */
+static void give_advice(lk_run *run) {
+    lk_train_result *result = run->result;
+    int world = lk_comm_world_size(run->comm);
+    double steps = (double)(result->step - result->first_step);
+    if (!run->lead || steps == 0 || lk_job_shares_host(run->job, world - 1)) return;
+    result->advice = lk_advise(&run->engine.workload, world,
+                               (result->step_seconds - result->exposed_seconds) / steps,
+                               result->exposed_seconds / steps);
+}
+
 lk_status lk_run_finish(lk_run *run) {
     const lk_lead *lead = run->lead;
     LK_TRY(lk_run_save(run));
@@ -86,6 +97,8 @@ lk_status lk_run_finish(lk_run *run) {
     LK_TRY(lk_trace_flush(run->engine.trace));
     for (int purpose = 0; purpose < LK_PURPOSE_COUNT; purpose++)
         run->result->traffic[purpose] = lk_comm_traffic(run->comm, (lk_purpose)purpose);
+
+    give_advice(run);
 
     rank_peaks *peaks =
         lk_arena_allocate(&run->job->arena, lk_comm_world_size(run->comm), sizeof *peaks);

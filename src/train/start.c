@@ -74,6 +74,13 @@ static void announce(const lk_run *run) {
                 "warning: a step has %" PRId64 " micro-batches, so some ranks only hold "
                 "their shards; lower --micro-batch-size or raise --global-batch-size",
                 workload->micro_batches);
+    if (options->local_steps)
+        lk_note(reporter,
+                "workers  %" PRId64 ", with an outer step every %" PRId64
+                " steps (lr %g, momentum %g); their number is part of the recipe",
+                options->workers, options->local_steps, options->outer_lr, options->outer_momentum);
+    if (options->optimizer == LK_OPTION_MUON)
+        lk_note(reporter, "muon     lr %g for the blocks' matrices", options->muon_lr);
     if (run->state.bound_world)
         lk_note(reporter, "with --grad-sync step the weights repeat on this world size only");
     if (run->outset.from_checkpoint)

@@ -171,9 +171,9 @@ static void collect_from(lk_trace *trace, int rank) {
         int64_t part = lk_min(EVENTS_PER_MESSAGE, count - first);
         lk_segment all = {rank, 0, part * (int64_t)sizeof(event)};
         event *events = rank == lk_comm_rank(trace->comm) ? trace->events + first : trace->message;
-        lk_comm_wait(trace->comm,
-                     lk_coll_from_owners(trace->comm, lk_plain_label(LK_PURPOSE_CONTROL),
-                                         (lk_segments){&all, 1}, 1, NULL, events));
+        lk_comm_wait(trace->comm, lk_coll_from_owners(
+                                      trace->comm, lk_plain_label(LK_PURPOSE_CONTROL),
+                                      (lk_segments){.items = &all, .count = 1}, 1, NULL, events));
         if (lk_comm_failed(trace->comm)) return;
         for (int64_t i = 0; leads && i < part; i++)
             write_event(trace, rank, &events[i]);

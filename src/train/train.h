@@ -4,7 +4,7 @@
 #define LK_TRAIN_TRAIN_H
 
 #include "train/engine.h"
-#include "train/job.h"
+#include "train/forecast.h"
 #include "train/metrics.h"
 
 typedef struct lk_train_hooks {
@@ -24,6 +24,7 @@ typedef struct lk_train_result {
     double start_seconds, load_seconds, save_seconds, step_seconds;
     lk_traffic traffic[LK_PURPOSE_COUNT];
     double hidden_seconds, exposed_seconds; /* of the steps' own collectives */
+    lk_advice advice;
 } lk_train_result;
 
 lk_status lk_train(lk_job *job, const lk_train_hooks *hooks, lk_train_result *result);

@@ -3,6 +3,10 @@
 #include <fnmatch.h>
 
 #include "base/integers.h"
+#include "dist/config.h"
+
+enum { MUON_GROUP = LK_MODEL_GROUPS, GROUPS };
+static const double muon_momentum = 0.95;
 
 /* An evaluation hands out at least this many micro-batches at a time. */
 static const int64_t evaluation_micro_batches = 64;
@@ -24,6 +28,15 @@ static lk_status freeze(const lk_options *options, lk_tensor_spec *tensors, int 
     return lk_fail(LK_BAD_INPUT, "--freeze matches every tensor, which leaves nothing to train");
 }
 
+/* The matrices of the blocks: all modules but the embedding and the head. */
+static void give_matrices_to_muon(const lk_tensor_table *table, lk_tensor_spec *tensors) {
+    for (int m = 1; m < table->module_count - 1; m++)
+        for (int k = 0; k < table->modules[m].tensor_count; k++) {
+            lk_tensor_spec *tensor = &tensors[table->modules[m].tensors[k]];
+            if (tensor->dimensions == 2) tensor->group = MUON_GROUP;
+        }
+}
+
 static lk_status make_table(lk_arena *arena, const lk_options *options,
                             const lk_model_config *model, lk_tensor_table *table) {
     LK_TRY(lk_model_table(model, arena, table));
@@ -31,6 +44,7 @@ static lk_status make_table(lk_arena *arena, const lk_options *options,
         lk_arena_copy(arena, table->tensors, table->tensor_count, sizeof *tensors);
     if (!tensors) return lk_out_of_memory();
     table->tensors = tensors;
+    if (options->optimizer == LK_OPTION_MUON) give_matrices_to_muon(table, tensors);
     if (options->command != LK_COMMAND_EVAL) return freeze(options, tensors, table->tensor_count);
     for (int t = 0; t < table->tensor_count; t++)
         tensors[t].frozen = true; /* so no memory goes to gradients or the optimizer */
@@ -39,20 +53,30 @@ static lk_status make_table(lk_arena *arena, const lk_options *options,
 
 static lk_status configure_dist(lk_arena *arena, const lk_options *options,
                                 const lk_model_config *model, lk_dist_config *dist) {
-    lk_param_group *groups = lk_arena_allocate(arena, LK_MODEL_GROUPS, sizeof *groups);
+    lk_param_group *groups = lk_arena_allocate(arena, GROUPS, sizeof *groups);
     if (!groups) return lk_out_of_memory();
     /* The schedule's rate arrives as lk_dist_step's scale. */
-    groups[LK_DECAYED_GROUP] = (lk_param_group){1, options->weight_decay};
-    groups[LK_UNDECAYED_GROUP] = (lk_param_group){1, 0};
+    groups[LK_DECAYED_GROUP] = (lk_param_group){.lr = 1, .weight_decay = options->weight_decay};
+    groups[LK_UNDECAYED_GROUP] = (lk_param_group){.lr = 1};
+    groups[MUON_GROUP] =
+        (lk_param_group){.lr = options->lr > 0 ? options->muon_lr / options->lr : 0,
+                         .weight_decay = options->weight_decay,
+                         .orthogonalize = true};
+    static const lk_optimizer_kind kinds[] = {
+        [LK_OPTION_ADAMW] = LK_ADAMW, [LK_OPTION_SGD] = LK_SGD, [LK_OPTION_MUON] = LK_MUON};
+    static const lk_compression compressions[] = {[LK_OPTION_UNCOMPRESSED] = LK_UNCOMPRESSED,
+                                                  [LK_OPTION_BF16] = LK_COMPRESS_BF16,
+                                                  [LK_OPTION_INT8] = LK_COMPRESS_INT8};
     double bucket_bytes = options->bucket_size_mb * (1 << 20);
     *dist = (lk_dist_config){
         .groups = groups,
-        .group_count = LK_MODEL_GROUPS,
-        .optimizer = {.kind = options->optimizer == LK_OPTION_SGD ? LK_SGD : LK_ADAMW,
+        .group_count = GROUPS,
+        .optimizer = {.kind = kinds[options->optimizer],
                       .beta1 = options->adam_beta1,
                       .beta2 = options->adam_beta2,
                       .epsilon = options->adam_eps,
-                      .momentum = options->sgd_momentum,
+                      .momentum = options->optimizer == LK_OPTION_MUON ? muon_momentum
+                                                                       : options->sgd_momentum,
                       .max_gradient_norm = options->clip_grad},
         .sharding = {.stage = (int)options->zero_stage,
                      .layout = options->shard_layout == LK_OPTION_LAYOUT_TENSOR ? LK_LAYOUT_TENSOR
@@ -62,7 +86,11 @@ static lk_status configure_dist(lk_arena *arena, const lk_options *options,
                      .overlap_param_gather = options->overlap_param_gather,
                      .overlap_gather_with_update =
                          options->overlap_param_gather_with_optimizer_step,
-                     .sync_once_per_step = options->grad_sync == LK_OPTION_SYNC_STEP}};
+                     .sync_once_per_step = options->grad_sync == LK_OPTION_SYNC_STEP},
+        .compression = compressions[options->grad_compression],
+        .rounding_seed = (uint64_t)options->seed,
+        .local = {options->local_steps, (int)options->workers, options->outer_lr,
+                  options->outer_momentum}};
     return make_table(arena, options, model, &dist->table);
 }
 
@@ -79,6 +107,7 @@ lk_status lk_workload_create(lk_arena *arena, const lk_options *options,
         .device = {.kind = options->device == LK_OPTION_DEVICE_REFERENCE ? LK_DEVICE_REFERENCE
                                                                          : LK_DEVICE_CPU,
                    .threads = threads},
+        .workers = (int)lk_max(1, options->workers),
         .sequence = options->seq_length,
         .micro_batch = options->micro_batch_size,
         .micro_batches = evaluating ? lk_max(world, evaluation_micro_batches)
@@ -86,5 +115,7 @@ lk_status lk_workload_create(lk_arena *arena, const lk_options *options,
     int64_t activation_bytes = 0; /* asked for here because it refuses impossible shapes */
     LK_TRY(lk_model_activation_bytes(model, &workload->shape, &activation_bytes));
     workload->device.limits = lk_model_device_limits(model, &workload->shape);
-    return configure_dist(arena, options, model, &workload->dist);
+    LK_TRY(configure_dist(arena, options, model, &workload->dist));
+    lk_dist_raise_limits(&workload->dist, &workload->device.limits);
+    return lk_ok();
 }

@@ -13,6 +13,7 @@ typedef struct lk_workload {
     lk_device_config device;
     lk_dist_config dist;
     int64_t sequence, micro_batch, micro_batches; /* tokens; samples; per step */
+    int workers;                                  /* 1 without local steps */
 } lk_workload;
 
 /* The tables live in `arena`. */

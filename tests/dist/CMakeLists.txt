@@ -1,4 +1,5 @@
 lockstep_test(plan test_plan.c toy.c)
+lockstep_test(compression test_compression.c)
 
 # A failed assertion aborts, so that mpiexec ends the other ranks instead of leaving them waiting.
 set(rank_environment CMOCKA_TEST_ABORT=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1

@@ -25,6 +25,10 @@ int start_ranks(void **state) {
     assert_ok(lk_comm_from_mpi(MPI_COMM_SELF, &job->alone));
     job->rank = lk_comm_rank(job->all);
     job->world = lk_comm_world_size(job->all);
+    MPI_Comm pair;
+    MPI_Comm_split(MPI_COMM_WORLD, job->rank / 2, 0, &pair);
+    assert_ok(lk_comm_from_mpi(pair, &job->pair));
+    MPI_Comm_free(&pair);
     const char *parent = getenv("TMPDIR");
     job->folder = lk_path_join(parent ? parent : "/tmp", "lockstep-ranks-XXXXXX");
     if (job->rank == 0) assert_non_null(mkdtemp(job->folder.text));
@@ -33,6 +37,7 @@ int start_ranks(void **state) {
 
 int stop_ranks(void **state) {
     ranks *job = *state;
+    lk_comm_destroy(job->pair);
     lk_comm_destroy(job->alone);
     lk_comm_destroy(job->all);
     int failed = MPI_Finalize(); /* the library must have left this to its caller */

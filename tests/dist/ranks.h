@@ -8,6 +8,7 @@
 
 typedef struct ranks {
     lk_comm *all;   /* MPI_COMM_WORLD */
+    lk_comm *pair;  /* ranks 0 and 1, or 2 and 3, and so on */
     lk_comm *alone; /* MPI_COMM_SELF */
     int rank, world;
     lk_path folder; /* a scratch folder that all ranks see */

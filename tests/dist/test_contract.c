@@ -114,6 +114,44 @@ static void a_nan_on_one_rank_skips_the_step_on_all(void **state) {
     lk_dist_destroy(dist);
 }
 
+static void the_outer_step_is_nesterov_on_the_mean_change(void **state) {
+    for (int stage = 0; stage <= 3; stage++) {
+        lk_dist_config config = plain_sgd(stage);
+        config.local = (lk_local_steps){.steps = 2, .workers = 3, .lr = 0.5, .momentum = 0.5};
+        lk_dist *dist = start(*state, config);
+        assert_fails(lk_dist_begin_step(dist, 4), LK_MISUSE, "3 workers in equal shares");
+        /* Worker w falls by (w + 1) / 2 a step, so the mean change of two steps is 2. */
+        const double expected[] = {8 - 0.5, 8 - 0.5 * (2 + 1), 6.5 - 0.5, 6.5 - 0.5 * (2 + 1.5)};
+        for (int step = 0; step < 4; step++) {
+            assert_ok(lk_dist_begin_step(dist, 6));
+            for (int64_t index = 0; lk_dist_next_micro_batch(dist, &index);) {
+                assert_ok(lk_dist_mark_gradient_unused(dist, B));
+                give_gradient(dist, A, (float)(index % 3 + 1));
+                assert_ok(lk_dist_end_micro_batch(dist, 0));
+            }
+            assert_ok(lk_dist_finish_gradient_sync(dist, NULL));
+            assert_ok(lk_dist_step(dist, 1));
+            assert_weights(*state, dist, expected[step], 8);
+        }
+        lk_dist_destroy(dist);
+    }
+}
+
+static void compression_keeps_the_gradient_and_does_not_hide_a_nan(void **state) {
+    for (int compression = LK_COMPRESS_BF16; compression <= LK_COMPRESS_INT8; compression++) {
+        lk_dist_config config = plain_sgd(2);
+        config.compression = (lk_compression)compression;
+        lk_dist *dist = start(*state, config);
+        const float poison[] = {NAN, INFINITY, -INFINITY};
+        for (int i = 0; i < 3; i++) {
+            assert_false(sync_gradients(dist, 6, poison[i]).finite);
+            assert_ok(lk_dist_step(dist, 1));
+        }
+        assert_near(sync_gradients(dist, 6, 16).gradient_norm, 5 * sqrt(ELEMENTS), 1e-3);
+        lk_dist_destroy(dist);
+    }
+}
+
 static void stage_1_can_gather_the_whole_gradient(void **state) {
     for (int stage = 0; stage < 3; stage++) {
         const float *gradient = NULL;
@@ -248,6 +286,8 @@ int main(void) {
         cmocka_unit_test(gradients_are_averaged_once_and_unused_tensors_stay),
         cmocka_unit_test(clipping_uses_the_norm_of_the_whole_average),
         cmocka_unit_test(a_nan_on_one_rank_skips_the_step_on_all),
+        cmocka_unit_test(the_outer_step_is_nesterov_on_the_mean_change),
+        cmocka_unit_test(compression_keeps_the_gradient_and_does_not_hide_a_nan),
         cmocka_unit_test(stage_1_can_gather_the_whole_gradient),
         cmocka_unit_test(the_gather_is_in_flight_between_start_and_finish),
         cmocka_unit_test(misuse_is_refused_and_changes_nothing),

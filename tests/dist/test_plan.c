@@ -3,6 +3,7 @@
 
 #include "device/operations.h"
 #include "dist/footprint.h"
+#include "dist/shares.h"
 #include "toy.h"
 
 enum { CASES = 400, MOST_RANKS = 40 };
@@ -15,8 +16,7 @@ static void for_each_case(void (*check)(const lk_plan *, const lk_schedule *)) {
         lk_plan plan;
         lk_schedule schedule;
         int world = 1 + toy_choice(seed, "world", 0, MOST_RANKS);
-        assert_ok(
-            lk_plan_create(&arena, &model.config.table, &model.config.sharding, world, &plan));
+        assert_ok(lk_plan_create(&arena, &model.config, world, &plan));
         assert_ok(lk_schedule_create(&arena, &plan, &schedule));
         check(&plan, &schedule);
         lk_arena_free(&arena);
@@ -27,16 +27,16 @@ static void check_ownership(const lk_plan *plan, const lk_schedule *schedule) {
     (void)schedule;
     toy_weights *owners = calloc(1, sizeof *owners);
     for (int rank = 0; rank < plan->world; rank++) {
-        int64_t shard = lk_plan_shard_elements(plan, rank, false);
+        int64_t shard = plan->shard_ends[rank][LK_FROZEN];
         bool *taken = calloc((size_t)shard + 1, sizeof *taken);
         for (int64_t bucket = 0; bucket < plan->bucket_count; bucket++) {
             lk_slice slices[TOY_TENSORS];
             for (int i = lk_plan_slices(plan, bucket, rank, slices); i--;) {
                 const lk_slice *slice = &slices[i];
-                bool frozen = plan->table.tensors[slice->tensor].frozen;
+                lk_treatment treatment = lk_treatment_of(plan, slice->tensor);
                 assert_int_equal(slice->first % LK_BLOCK, 0);
                 assert_true(slice->shard_offset + slice->count <=
-                            lk_plan_shard_elements(plan, rank, !frozen));
+                            plan->shard_ends[rank][treatment]);
                 for (int64_t k = 0; k < slice->count; k++) {
                     assert_false(taken[slice->shard_offset + k]);
                     taken[slice->shard_offset + k] = true;
@@ -63,9 +63,11 @@ static void check_balance(const lk_plan *plan, const lk_schedule *schedule) {
         assert_int_equal(plan->tensors[t].owner,
                          in_group[plan->table.tensors[t].group]++ % plan->world);
     if (plan->sharding.layout == LK_LAYOUT_TENSOR || plan->sharding.stage == 0) return;
+    int64_t matrices = plan->ends[LK_ORTHOGONALIZED] - plan->ends[LK_ELEMENTWISE];
+    double even = (8.0 * (double)plan->ends[LK_ELEMENTWISE] + 4.0 * (double)matrices) / plan->world;
     for (int rank = 0; rank < plan->world; rank++)
-        assert_near((double)lk_plan_memory(plan, schedule, 2, rank).optimizer,
-                    8.0 * (double)plan->trainable_elements / plan->world, 8 * LK_BLOCK);
+        assert_near((double)lk_plan_memory(plan, schedule, 2, rank).optimizer, even,
+                    8 * LK_BLOCK + (matrices ? 4 * TOY_ELEMENTS : 0));
 }
 
 static void ranges_are_even_and_whole_tensors_go_in_turn(void **state) {

@@ -6,7 +6,7 @@
 #include "ranks.h"
 #include "toy.h"
 
-enum { CASES = 120, STEPS = 4 };
+enum { CASES = 120, STEPS = 5 };
 
 typedef struct history {
     lk_step_summary steps[STEPS];
@@ -54,14 +54,30 @@ static void assert_same(const ranks *job, history *seen, history *expected) {
     free(expected->weights);
 }
 
+/* On an even number of ranks, every third case takes local steps with two workers. */
+static void create_case(toy *model, const ranks *job, uint64_t seed, uint64_t sharding_seed) {
+    toy_create(model, seed, sharding_seed);
+    if (job->world % 2 == 0 && seed % 3 == 0) toy_use_local_steps(model, 2);
+}
+
+static lk_comm *fewest_ranks(const toy *model, const ranks *job) {
+    return model->config.local.steps ? job->pair : job->alone;
+}
+
+static void sync_once_per_step(toy *model) {
+    lk_sharding *sharding = &model->config.sharding;
+    sharding->stage = model->config.optimizer.kind == LK_MUON ? 1 : sharding->stage % 2;
+    sharding->sync_once_per_step = true;
+}
+
 static void any_sharding_gives_the_bits_of_one_rank(void **state) {
     const ranks *job = *state;
     for (uint64_t seed = 0; seed < CASES; seed++) {
         toy model;
-        toy_create(&model, seed, seed * 8 + (uint64_t)job->world);
+        create_case(&model, job, seed, seed * 8 + (uint64_t)job->world);
         lk_comm_set_message_limit(job->all, seed % 5 ? 1 << 30 : 300);
         history seen = run_whole(&model, job->all);
-        history expected = run_plainly(&model, job->alone);
+        history expected = run_plainly(&model, fewest_ranks(&model, job));
         assert_same(job, &seen, &expected);
     }
 }
@@ -70,9 +86,8 @@ static void one_sync_per_step_repeats_on_the_same_ranks(void **state) {
     const ranks *job = *state;
     for (uint64_t seed = 0; seed < CASES / 6; seed++) {
         toy model;
-        toy_create(&model, seed, seed);
-        model.config.sharding.stage %= 2;
-        model.config.sharding.sync_once_per_step = true;
+        create_case(&model, job, seed, seed);
+        sync_once_per_step(&model);
         history seen = run_whole(&model, job->all);
         history expected = run_plainly(&model, job->all);
         assert_same(job, &seen, &expected);
@@ -85,21 +100,21 @@ static void a_checkpoint_resumes_under_any_other_sharding(void **state) {
     for (uint64_t seed = 0; seed < CASES / 6; seed++) {
         toy model;
         history seen = {0};
-        toy_create(&model, seed, seed);
+        create_case(&model, job, seed, seed);
         lk_dist *dist = toy_start(&model, job->all);
-        run_steps(&model, dist, 0, 1, &seen);
+        run_steps(&model, dist, 0, 3, &seen); /* between two outer steps */
         assert_ok(lk_dist_save(dist, folder.text,
-                               &(lk_save_options){.step = 1, .all_ranks_write = seed % 2}));
+                               &(lk_save_options){.step = 3, .all_ranks_write = seed % 2}));
         lk_dist_destroy(dist);
 
         int64_t step = 0;
-        toy_create(&model, seed, seed + 1000);
+        create_case(&model, job, seed, seed + 1000);
         assert_ok(lk_dist_create(job->all, &model.config, &dist));
         assert_ok(lk_dist_load(dist, folder.text, &step));
         run_steps(&model, dist, (int)step, STEPS, &seen);
         seen.weights = toy_collect(dist);
         lk_dist_destroy(dist);
-        history expected = run_plainly(&model, job->alone);
+        history expected = run_plainly(&model, fewest_ranks(&model, job));
         assert_same(job, &seen, &expected);
     }
 }
@@ -108,13 +123,12 @@ static void planned_bytes_are_the_bytes_sent(void **state) {
     const ranks *job = *state;
     for (uint64_t seed = 0; seed < CASES / 2; seed++) {
         toy model;
-        toy_create(&model, seed, seed + 500);
-        model.config.sharding.sync_once_per_step = model.config.sharding.stage < 2 && seed % 2;
+        create_case(&model, job, seed, seed + 500);
+        if (seed % 4 == 3) sync_once_per_step(&model);
         lk_arena arena = {0};
         lk_plan plan;
         lk_schedule schedule;
-        assert_ok(
-            lk_plan_create(&arena, &model.config.table, &model.config.sharding, job->world, &plan));
+        assert_ok(lk_plan_create(&arena, &model.config, job->world, &plan));
         assert_ok(lk_schedule_create(&arena, &plan, &schedule));
         lk_dist *dist = toy_start(&model, job->all);
         int64_t expected[LK_PURPOSE_COUNT];
@@ -122,6 +136,7 @@ static void planned_bytes_are_the_bytes_sent(void **state) {
             expected[purpose] = lk_comm_traffic(job->all, (lk_purpose)purpose).bytes_sent;
         for (int step = 0; step < STEPS; step++) {
             lk_plan_traffic(&plan, &schedule, model.micro_batches, job->rank, expected);
+            if (step % 2) lk_plan_outer_traffic(&plan, job->rank, expected);
             toy_step(&model, dist, step);
         }
         for (int purpose = 0; purpose < LK_PURPOSE_COUNT; purpose++)

@@ -50,19 +50,21 @@ static void choose_table(toy *model) {
 
 void toy_create(toy *model, uint64_t seed, uint64_t sharding_seed) {
     static const int64_t bucket_bytes[] = {0, 1, 700, 1500, 4000, 1 << 20};
-    *model = (toy){.seed = seed,
-                   .micro_batches = 1 + toy_choice(seed, "micro-batches", 0, 8),
-                   .groups = {{.lr = 0.01, .weight_decay = 0.1}, {.lr = 0.03}},
-                   .config = lk_dist_defaults()};
+    *model =
+        (toy){.seed = seed,
+              .micro_batches = 1 + toy_choice(seed, "micro-batches", 0, 8),
+              .groups = {{.lr = 0.01, .weight_decay = 0.1}, {.lr = 0.03, .orthogonalize = true}},
+              .config = lk_dist_defaults()};
     choose_table(model);
     lk_dist_config *config = &model->config;
     config->groups = model->groups;
     config->group_count = 2;
-    config->optimizer.kind = (lk_optimizer_kind)toy_choice(seed, "optimizer", 0, 3);
+    config->optimizer.kind = (lk_optimizer_kind)toy_choice(seed, "optimizer", 0, 4);
     config->optimizer.momentum = 0.9 * toy_choice(seed, "momentum", 0, 2);
     config->optimizer.custom =
         (lk_update_rule){"sign", {"mean", "spare", "count"}, sign_momentum, NULL};
     config->optimizer.max_gradient_norm = 0.01 * toy_choice(seed, "clip", 0, 2);
+    config->compression = (lk_compression)(toy_choice(seed, "compression", 0, 5) % 3);
     config->sharding =
         (lk_sharding){.stage = toy_choice(sharding_seed, "stage", 0, 4),
                       .layout = (lk_layout)toy_choice(sharding_seed, "layout", 0, 2),
@@ -71,6 +73,14 @@ void toy_create(toy *model, uint64_t seed, uint64_t sharding_seed) {
                       .overlap_param_gather = toy_choice(sharding_seed, "overlap", 1, 3) > 0,
                       .overlap_gather_with_update = toy_choice(sharding_seed, "overlap", 2, 3) > 0,
                       .any_gradient_order = toy_choice(sharding_seed, "order", 0, 4) == 0};
+    if (config->optimizer.kind == LK_MUON && config->sharding.stage == 0)
+        config->sharding.stage = 1;
+}
+
+void toy_use_local_steps(toy *model, int workers) {
+    model->config.local =
+        (lk_local_steps){.steps = 2, .workers = workers, .lr = 0.7, .momentum = 0.9};
+    model->micro_batches = (int64_t)workers * (1 + toy_choice(model->seed, "per worker", 0, 3));
 }
 
 static lk_status read_initial(void *context, int tensor, int64_t first, int64_t count,

@@ -31,6 +31,9 @@ int toy_choice(uint64_t seed, const char *subject, int index, int count);
 /* The recipe comes from `seed`, and the sharding, which must not matter, from `sharding_seed`. */
 void toy_create(toy *model, uint64_t seed, uint64_t sharding_seed);
 
+/* Splits the model's micro-batches among workers that take two local steps at a time. */
+void toy_use_local_steps(toy *model, int workers);
+
 lk_tensor_reader toy_initial_weights(toy *model);
 lk_dist *toy_start(toy *model, lk_comm *comm);
 

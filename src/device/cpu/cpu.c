@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "device/host_flat.h"
 #include "device/host_memory.h"
 
 enum {
@@ -62,6 +63,9 @@ static const lk_operations operations = {
     .sum_squares = lk_cpu_sum_squares,
     .adamw = lk_cpu_adamw,
     .sgd = lk_cpu_sgd,
+    .combine = lk_host_combine,
+    .compress = lk_host_compress,
+    .expand = lk_host_expand,
     .embed = lk_cpu_embed,
     .embed_backward = lk_cpu_embed_backward,
     .norm = lk_cpu_norm,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/integers.h"
+#include "device/host_flat.h"
 #include "device/host_memory.h"
 
 static void destroy(lk_device *device) {
@@ -21,6 +22,9 @@ static const lk_operations operations = {
     .sum_squares = lk_reference_sum_squares,
     .adamw = lk_reference_adamw,
     .sgd = lk_reference_sgd,
+    .combine = lk_host_combine,
+    .compress = lk_host_compress,
+    .expand = lk_host_expand,
     .embed = lk_reference_embed,
     .embed_backward = lk_reference_embed_backward,
     .norm = lk_reference_norm,

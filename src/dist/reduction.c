@@ -1,0 +1,130 @@
+#include "base/random.h"
+#include "dist/internal.h"
+
+static bool is_last_round(const lk_dist *dist, int64_t round) {
+    return round == dist->position.rounds - 1;
+}
+
+static int senders_in(const lk_dist *dist, int64_t round) {
+    return lk_active_ranks(dist, dist->plan.sharding.sync_once_per_step ? 0 : round);
+}
+
+static lk_reduction *slot_of(lk_dist *dist, int64_t index) {
+    return &dist->pipeline.slots[index % dist->schedule.inbox_slots];
+}
+
+/* A slot's part of the inbox or the outbox. */
+static char *space_of(const lk_dist *dist, lk_buffer_kind box, int64_t index) {
+    int slots = dist->schedule.inbox_slots;
+    return (char *)lk_data_of(dist, box) + index % slots * (dist->buffers[box].bytes / slots);
+}
+
+/* With one exchange per step, a micro-batch's gradient first joins this rank's own total. */
+static const float *accumulate_locally(lk_dist *dist, int64_t bucket, int64_t round,
+                                       const float *fresh) {
+    const lk_bucket *cut = &dist->plan.buckets[bucket];
+    float *total = lk_data_of(dist, LK_GRADIENT_BUFFER) + cut->offset;
+    const float *terms[] = {total, fresh};
+    if (dist->rank < lk_active_ranks(dist, round))
+        dist->device->ops->sum(dist->device, total, round ? terms : terms + 1, round ? 2 : 1,
+                               cut->elements, 1);
+    return total;
+}
+
+/* All of the bucket, this rank's own share too: who owns an element must not change its rounding.
+ */
+static const void *compress(lk_dist *dist, int64_t bucket, int64_t round, const float *gradient) {
+    const lk_plan *plan = &dist->plan;
+    char *compressed = space_of(dist, LK_OUTBOX, dist->pipeline.started);
+    int64_t within_worker =
+        (plan->sharding.sync_once_per_step ? 0 : round) * plan->world + dist->rank;
+    uint64_t seed = lk_random_bits(dist->config.rounding_seed, (uint64_t)dist->counts.steps);
+    seed = lk_random_bits(seed, (uint64_t)(within_worker * plan->workers + dist->worker));
+    lk_slice *slices = dist->slice_space;
+    int count = lk_plan_slices(plan, bucket, LK_EVERY_RANK, slices);
+    for (const lk_slice *slice = slices; slice < slices + count; slice++) {
+        int64_t offset = slice->offset - plan->buckets[bucket].offset;
+        dist->device->ops->compress(
+            dist->device, lk_plan_wire_format(plan), compressed + lk_plan_wire_bytes(plan, offset),
+            gradient + offset, slice->count,
+            lk_random_key(seed, plan->table.tensors[slice->tensor].name), slice->first);
+    }
+    return compressed;
+}
+
+void lk_reduction_start(lk_dist *dist, int64_t bucket, int64_t round, const float *fresh) {
+    lk_pipeline *pipeline = &dist->pipeline;
+    const lk_plan *plan = &dist->plan;
+    if (pipeline->started - pipeline->returned == dist->schedule.inbox_slots)
+        lk_reduction_retire(dist);
+    if (plan->sharding.sync_once_per_step) {
+        fresh = accumulate_locally(dist, bucket, round, fresh);
+        if (!is_last_round(dist, round)) {
+            pipeline->returned = pipeline->summed = ++pipeline->started;
+            return;
+        }
+    }
+    int senders = senders_in(dist, round);
+    const void *own =
+        plan->compression && dist->rank < senders ? compress(dist, bucket, round, fresh) : fresh;
+    lk_ticket ticket =
+        lk_coll_to_owners(dist->comm, lk_plan_label(plan, bucket, LK_PURPOSE_GRADIENT_REDUCE),
+                          lk_dist_segments(dist, bucket, true), senders, own,
+                          space_of(dist, LK_INBOX, pipeline->started), dist->schedule.inbox_stride);
+    *slot_of(dist, pipeline->started++) = (lk_reduction){bucket, round, own, ticket};
+}
+
+static const void *contribution(lk_dist *dist, int64_t index, const lk_share *share,
+                                const lk_slice *slice, int sender) {
+    const lk_plan *plan = &dist->plan;
+    const lk_reduction *reduction = slot_of(dist, index);
+    if (sender == dist->rank)
+        return (const char *)reduction->own +
+               lk_plan_wire_bytes(plan, slice->offset - plan->buckets[reduction->bucket].offset);
+    return space_of(dist, LK_INBOX, index) +
+           lk_inbox_offset(sender, dist->rank, dist->schedule.inbox_stride) +
+           lk_plan_wire_bytes(plan, slice->shard_offset - share->shard_offset);
+}
+
+/* The same bits on any number of ranks come from here. Rank r's contribution to round k is
+ * micro-batch k * world + r, so adding by round and then by rank adds by micro-batch. */
+static void add_contributions(lk_dist *dist, int64_t index) {
+    const lk_reduction *reduction = slot_of(dist, index);
+    const lk_plan *plan = &dist->plan;
+    const lk_operations *ops = dist->device->ops;
+    int senders = senders_in(dist, reduction->round);
+    bool continues = reduction->round > 0 && !plan->sharding.sync_once_per_step;
+    bool completes = is_last_round(dist, reduction->round);
+    float scale = completes ? 1.0F / (float)dist->position.micro_batches : 1.0F;
+    lk_share share = lk_plan_share(plan, reduction->bucket, dist->rank, dist->slice_space);
+    for (const lk_slice *slice = share.slices; slice < share.slices + share.count; slice++) {
+        float *total = lk_slice_of(dist, LK_GRADIENT_BUFFER, slice);
+        const float **terms = dist->term_space;
+        terms[0] = total;
+        for (int sender = 0; sender < senders; sender++)
+            terms[1 + sender] = contribution(dist, index, &share, slice, sender);
+        if (!plan->compression)
+            ops->sum(dist->device, total, terms + !continues, senders + continues, slice->count,
+                     scale);
+        for (int sender = 0; plan->compression && sender < senders; sender++)
+            ops->expand(dist->device, lk_plan_wire_format(plan), total, terms[1 + sender],
+                        slice->count, continues || sender > 0, sender == senders - 1 ? scale : 1);
+        if (completes) /* while it is still in cache */
+            ops->sum_squares(dist->device, total, slice->count, &dist->own_summary->squares);
+    }
+}
+
+void lk_reductions_add_arrived(lk_dist *dist) {
+    lk_pipeline *pipeline = &dist->pipeline;
+    while (pipeline->summed < pipeline->started &&
+           lk_comm_done(dist->comm, slot_of(dist, pipeline->summed)->ticket))
+        add_contributions(dist, pipeline->summed++);
+}
+
+/* At stage 0 the finished sums now go back to all ranks, which completes the all-reduce. Doing
+ * that here rather than on arrival keeps the order of collectives the same on all ranks. */
+void lk_reduction_retire(lk_dist *dist) {
+    const lk_reduction *oldest = slot_of(dist, dist->pipeline.returned++);
+    if (dist->plan.sharding.stage == 0 && is_last_round(dist, oldest->round))
+        lk_dist_share_bucket(dist, oldest->bucket, LK_PURPOSE_GRADIENT_GATHER, LK_GRADIENT_BUFFER);
+}
