@@ -159,7 +159,7 @@ static lk_status check_one_vocabulary(const lk_dataset *dataset, const lk_tokeni
             return lk_fail(LK_BAD_INPUT,
                            "%s was made with another tokenizer than %s (fingerprint %016" PRIx64
                            ", not %016" PRIx64
-                           "); tokenize its text again, or train on the text itself",
+                           "); pass the --tokenizer that made it, or tokenize its text again",
                            file->mapped.name, source, found, expected);
         expected = found;
         source = file->mapped.name;

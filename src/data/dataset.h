@@ -25,7 +25,8 @@ typedef struct lk_dataset_config {
     const lk_reporter *reporter;
 } lk_dataset_config;
 
-/* Whether the paths are token files, which need no tokenizer. */
+/* Whether the paths are token files, which need no tokenizer. It looks at one file only, so it
+ * is quick; lk_dataset_open refuses a mixture. */
 lk_status lk_paths_hold_tokens(const char *const *paths, int path_count, bool *tokens);
 
 /* Tokenizes text, or finds it in the cache. Refuses data without one whole sample. */

@@ -116,11 +116,16 @@ static lk_status find_format(lk_input *input) {
 typedef struct listing {
     lk_arena *arena;
     const lk_reporter *reporter;
+    bool first_only;
     lk_buffer files; /* of lk_input */
 } listing;
 
 static int count_of(const listing *list) {
     return (int)(list->files.size / (int64_t)sizeof(lk_input));
+}
+
+static bool wants_more(const listing *list) {
+    return !list->first_only || count_of(list) == 0;
 }
 
 static lk_status add_file(listing *list, const char *path, const struct stat *info) {
@@ -165,7 +170,7 @@ static lk_status add_folder(listing *list, const char *path) {
     if (!walk) return lk_fail_errno(LK_BAD_INPUT, "%s", path);
     int first = count_of(list);
     lk_status status = lk_ok();
-    for (FTSENT *entry; !status.code && (entry = fts_read(walk));)
+    for (FTSENT *entry; !status.code && wants_more(list) && (entry = fts_read(walk));)
         status = visit(list, walk, entry);
     fts_close(walk);
     LK_TRY(status);
@@ -219,20 +224,24 @@ static lk_status describe(const listing *list, lk_inputs *inputs) {
     return lk_ok();
 }
 
-lk_status lk_list_inputs(const char *const *paths, int path_count, const lk_reporter *reporter,
-                         lk_arena *arena, lk_inputs *inputs) {
+static lk_status list_paths(listing list, const char *const *paths, int path_count,
+                            lk_inputs *inputs) {
     *inputs = (lk_inputs){0};
     if (path_count < 1) return lk_fail(LK_BAD_INPUT, "no data: name a file or a folder");
     inputs->one_file = path_count == 1 && !lk_is_folder(paths[0]);
     inputs->name =
-        lk_arena_format(arena, "%s%s", paths[0], path_count > 1 ? " and the other paths" : "");
-    listing list = {arena, reporter, {0}};
+        lk_arena_format(list.arena, "%s%s", paths[0], path_count > 1 ? " and the other paths" : "");
     lk_status status = lk_ok();
-    for (int i = 0; i < path_count && !status.code; i++)
+    for (int i = 0; i < path_count && !status.code && wants_more(&list); i++)
         status = add_path(&list, paths[i], i > 0 ? paths[i - 1] : "");
     if (!status.code) status = describe(&list, inputs);
     lk_buffer_free(&list.files);
     return status;
+}
+
+lk_status lk_list_inputs(const char *const *paths, int path_count, const lk_reporter *reporter,
+                         lk_arena *arena, lk_inputs *inputs) {
+    return list_paths((listing){.arena = arena, .reporter = reporter}, paths, path_count, inputs);
 }
 
 lk_status lk_check_inputs_unchanged(const lk_inputs *inputs) {
@@ -250,7 +259,8 @@ lk_status lk_check_inputs_unchanged(const lk_inputs *inputs) {
 lk_status lk_paths_hold_tokens(const char *const *paths, int path_count, bool *tokens) {
     lk_arena arena = {0};
     lk_inputs inputs;
-    lk_status status = lk_list_inputs(paths, path_count, NULL, &arena, &inputs);
+    lk_status status =
+        list_paths((listing){.arena = &arena, .first_only = true}, paths, path_count, &inputs);
     *tokens = inputs.tokens;
     lk_arena_free(&arena);
     return status;

@@ -50,9 +50,11 @@ static void npy_of_every_integer_type_reads_alike(void **state) {
         assert_string_equal(text_of(test, "a.npy"), "abcde");
         assert_int_equal(lk_dataset_fingerprint(test->dataset), fingerprint);
     }
-    bool tokens = false;
-    assert_ok(lk_paths_hold_tokens(test->config.paths, 1, &tokens));
+    bool tokens;
+    assert_ok(lk_paths_hold_tokens((const char *[]){"a.npy", "not looked at"}, 2, &tokens));
     assert_true(tokens);
+    assert_ok(lk_paths_hold_tokens((const char *[]){"a.txt"}, 1, &tokens));
+    assert_false(tokens);
     write_npy(test, "a.npy", "<u2", "(5,)", 299);
     assert_int_not_equal(fingerprint_of(test, "a.npy"), fingerprint);
 }
