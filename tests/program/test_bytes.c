@@ -1,0 +1,211 @@
+/* What the plan says beforehand is what the ledger shows afterwards. */
+#include <string.h>
+
+#include "runs.h"
+
+#define PLAN "lockstep plan tiny.yaml --json "
+
+enum { STEPS = 3, MOST_RANKS = 32, MOST_BUCKETS = 256 };
+
+static const char *text_in(const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    assert_non_null(text);
+    return text ? text : "";
+}
+
+static bool has_purpose(const json_t *row, const char *purposes) {
+    return strstr(purposes, text_in(row, "purpose")) != NULL;
+}
+
+static double planned(const json_t *plan, int rank, const char *key) {
+    return number_in(json_array_get(json_object_get(plan, "ranks"), (size_t)rank), key);
+}
+
+static void assert_ledger_follows_plan(const char *run, const json_t *plan) {
+    double sent[STEPS + 1][MOST_RANKS] = {{0}};
+    json_t *ledger = json_lines_of(run, "ledger.jsonl");
+    for (size_t i = 0; i < json_array_size(ledger); i++) {
+        const json_t *row = json_array_get(ledger, i);
+        if (has_purpose(row, "tokens gradient_reduce gradient_gather summary weight_gather"))
+            sent[(int)number_in(row, "step")][(int)number_in(row, "rank")] +=
+                number_in(row, "bytes_sent");
+    }
+    json_decref(ledger);
+    for (int step = 1; step <= STEPS; step++) {
+        for (int rank = 0; rank < number_in(plan, "world_size"); rank++)
+            if (sent[step][rank] != planned(plan, rank, "bytes_sent_per_step"))
+                fail_msg("%s: rank %d sent %.0f bytes in step %d, and the plan says %.0f", run,
+                         rank, sent[step][rank], step, planned(plan, rank, "bytes_sent_per_step"));
+        assert_int_equal(metric(run, step, "bytes_sent"), sent[step][0]);
+    }
+}
+
+static job *start_traced(const char *run, const char *flags) {
+    return start(TRAIN "--trace --train-iters %d --save %s %s", STEPS, run, flags);
+}
+
+static void planned_bytes_equal_the_ledger(void **state) {
+    (void)state;
+    const char *flags[11] = {"--world-size 2 --grad-sync step",
+                             "--world-size 5 --zero-stage 3 --recompute-activations --freeze *.0.*",
+                             "--world-size 3 --zero-stage 0 --micro-batch-size 3"};
+    for (int i = 0; i < 8; i++)
+        flags[3 + i] = formatted("--world-size 3 --global-batch-size 7 --bucket-size-mb 0.01 "
+                                 "--zero-stage %d --shard-layout %s",
+                                 i / 2, i % 2 ? "tensor" : "range");
+    job *started[LENGTH(flags)];
+    for (int i = 0; i < LENGTH(flags); i++)
+        started[i] = start_traced(formatted("run-%d", i), flags[i]);
+    for (int i = 0; i < LENGTH(flags); i++) {
+        succeeds(started[i]);
+        json_t *plan = parse_json(run(PLAN "%s", flags[i])->output);
+        assert_ledger_follows_plan(formatted("run-%d", i), plan);
+        json_decref(plan);
+    }
+}
+
+/* Large enough that tokens and the summary are a small part of the traffic. */
+#define WIDE "--hidden-size 128 --ffn-hidden-size 352 --seq-length 4 --valid-fraction 0 "
+
+static void assert_traffic_follows_formula(const json_t *plan, int rounds) {
+    double world = number_in(plan, "world_size");
+    double per_parameter = number_in(plan, "zero_stage") == 3 ? 12 * rounds : 4 * rounds + 4;
+    double formula = (world - 1) / world * per_parameter * number_in(plan, "parameters");
+    for (int rank = 0; rank < world; rank++)
+        assert_near(planned(plan, rank, "bytes_sent_per_step") / formula, 1, 0.03);
+}
+
+static void traffic_and_optimizer_state_follow_the_formulas(void **state) {
+    (void)state;
+    static const int worlds[] = {2, 3, 8, 32};
+    for (int i = 0; i < 4 * LENGTH(worlds); i++) {
+        int world = worlds[i / 4];
+        int stage = i % 4;
+        int rounds = 1 + i % 3;
+        json_t *plan = parse_json(run(PLAN WIDE "--num-layers 24 --world-size %d --zero-stage %d "
+                                                "--global-batch-size %d",
+                                      world, stage, world * rounds)
+                                      ->output);
+        assert_traffic_follows_formula(plan, rounds);
+        double even = 8 * number_in(plan, "parameters") / (stage ? world : 1);
+        double padding = 8 * 64 * number_in(plan, "buckets");
+        for (int rank = 0; rank < world; rank++)
+            assert_near(planned(plan, rank, "optimizer_bytes"), even, padding);
+        json_decref(plan);
+    }
+}
+
+static void thirty_two_ranks_send_what_the_formula_says(void **state) {
+    (void)state;
+    const char *flags = WIDE "--world-size 32 --global-batch-size 32 --bucket-size-mb 1";
+    succeeds(start_traced("many", flags));
+    json_t *plan = parse_json(run(PLAN "%s", flags)->output);
+    assert_ledger_follows_plan("many", plan);
+    assert_traffic_follows_formula(plan, 1);
+    json_decref(plan);
+    run(TRAIN WIDE "--global-batch-size 32 --train-iters %d --save one", STEPS);
+    assert_same_run("many", "one");
+}
+
+static void assert_reduced_once_per_round(const json_t *ledger, int rank, int buckets, int rounds) {
+    int reductions[MOST_BUCKETS] = {0};
+    bool summarized = false;
+    assert_in_range(buckets, 2, MOST_BUCKETS);
+    for (size_t i = 0; i < json_array_size(ledger); i++) { /* a rank's rows are in order */
+        const json_t *row = json_array_get(ledger, i);
+        if (number_in(row, "rank") != rank || number_in(row, "step") != 2) continue;
+        summarized |= has_purpose(row, "summary");
+        if (!has_purpose(row, "gradient_reduce") ||
+            !json_array_size(json_object_get(row, "tensors")))
+            continue;
+        assert_false(summarized);
+        assert_true(number_in(row, "start") <= number_in(row, "end"));
+        reductions[(int)number_in(row, "bucket")]++;
+    }
+    assert_true(summarized);
+    for (int bucket = 0; bucket < buckets; bucket++)
+        assert_int_equal(reductions[bucket], rounds);
+}
+
+static void assert_timeline_shows_backward(const json_t *timeline, int rank) {
+    int backwards = 0;
+    int begun = 0;
+    int ended = 0;
+    for (size_t i = 0; i < json_array_size(timeline); i++) {
+        const json_t *event = json_array_get(timeline, i);
+        if (number_in(event, "pid") != rank) continue;
+        char phase = text_in(event, "ph")[0];
+        if (phase == 'X') assert_true(number_in(event, "dur") >= 0 && number_in(event, "ts") >= 0);
+        backwards += phase == 'X' && !strcmp(text_in(event, "name"), "backward");
+        begun += phase == 'b';
+        ended += phase == 'e';
+    }
+    assert_int_equal(backwards, STEPS * TINY_BATCH / 3);
+    assert_true(begun > 0 && begun == ended);
+}
+
+static void each_bucket_is_reduced_once_per_round_and_the_trace_has_all_ranks(void **state) {
+    (void)state;
+    const char *flags = "--world-size 3 --bucket-size-mb 0.01";
+    assert_contains(succeeds(start_traced("run", flags))->output, "exposed");
+    json_t *plan = parse_json(run(PLAN "%s", flags)->output);
+    json_t *ledger = json_lines_of("run", "ledger.jsonl");
+    json_t *timeline = parse_json(text_of("run/trace.json"));
+    for (int rank = 0; rank < 3; rank++) {
+        assert_reduced_once_per_round(ledger, rank, (int)number_in(plan, "buckets"),
+                                      TINY_BATCH / 3);
+        assert_timeline_shows_backward(timeline, rank);
+    }
+    json_decref(plan);
+    json_decref(ledger);
+    json_decref(timeline);
+}
+
+static void sizes_beyond_32_bits_are_exact(void **state) {
+    (void)state;
+    json_t *plan = parse_json(
+        run("lockstep plan --json --num-layers 80 --hidden-size 8192 --num-attention-heads 64 "
+            "--num-query-groups 8 --ffn-hidden-size 28672 --vocab-size 128256 --seq-length 32768 "
+            "--untie-embeddings-and-output-weights --global-batch-size 1024 --world-size 1024 "
+            "--zero-stage 1")
+            ->output);
+    const int64_t width = 8192;
+    int64_t block = 2 * width * width + 2 * width * 1024 + 3 * width * 28672 + 2 * width;
+    int64_t parameters = 80 * block + 2 * width * 128256 + width;
+    assert_int_equal(number_in(plan, "parameters"), parameters);
+    assert_int_equal(planned(plan, 1023, "weight_bytes"), 4 * parameters);
+    double optimizer_bytes = 0;
+    for (int rank = 0; rank < 1024; rank++)
+        optimizer_bytes += planned(plan, rank, "optimizer_bytes");
+    assert_int_equal(optimizer_bytes, 8 * parameters);
+    assert_true(planned(plan, 0, "activation_bytes") > 4.0 * 80 * 32768 * 8192);
+    assert_traffic_follows_formula(plan, 1);
+    json_decref(plan);
+}
+
+static void a_plan_beyond_the_memory_is_refused_with_a_way_out_that_works(void **state) {
+    (void)state;
+    const char *flags = "--hidden-size 256 --ffn-hidden-size 700 --num-layers 4 --world-size 2 "
+                        "--train-iters 1 --save run";
+    json_t *plan = parse_json(run(PLAN "%s --zero-stage 0", flags)->output);
+    double gib = (planned(plan, 0, "peak_bytes") + planned(plan, 1, "peak_bytes")) / (1 << 30);
+    json_decref(plan);
+    const char *tight = formatted(TRAIN "%s --memory-gib %.6f", flags, 0.95 * gib);
+    const char *log = refused("--zero-stage 1 would need", "%s --zero-stage 0", tight)->log;
+    assert_contains(log, formatted("need %.3g GiB", gib));
+    refused("use more hosts", TRAIN "%s --memory-gib 0.001", flags);
+    assert_false(lk_is_folder("run"));
+    run("%s --zero-stage 1", tight);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        program_test(planned_bytes_equal_the_ledger),
+        program_test(traffic_and_optimizer_state_follow_the_formulas),
+        program_test(thirty_two_ranks_send_what_the_formula_says),
+        program_test(each_bucket_is_reduced_once_per_round_and_the_trace_has_all_ranks),
+        program_test(sizes_beyond_32_bits_are_exact),
+        program_test(a_plan_beyond_the_memory_is_refused_with_a_way_out_that_works),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,150 @@
+/* A dead or stalled rank ends the job with one message, and a NaN never reaches the weights. */
+#include <signal.h>
+#include <string.h>
+
+#include "runs.h"
+
+#define ENDLESS TRAIN "--train-iters 100000000 --eval-interval 0 --log-interval 100000000 "
+
+static job *under_way(job *started, const char *run) {
+    wait_for_lines(started, formatted("%s/metrics.jsonl", run), 2);
+    return started;
+}
+
+/* Open MPI words its own remarks as sentences about "mpiexec" and "MPI_ABORT". */
+static void assert_no_remarks(const job *ended) {
+    assert_null(strstr(ended->log, "-----"));
+    assert_null(strstr(ended->log, "MPI_ABORT"));
+    assert_null(strstr(ended->log, "noticed"));
+}
+
+/* The timeout is longer than the tests' patience: death is noticed without it. */
+static void a_killed_rank_is_named(void **state) {
+    (void)state;
+    job *running = under_way(start(ENDLESS "--save run --world-size 2 --timeout 1000"), "run");
+    signal_process(running, 1, SIGKILL);
+    assert_contains(fails(running, 1, "rank 1 on ")->log, "signal 9");
+    assert_no_remarks(running);
+}
+
+static void a_stalled_rank_is_named_with_the_collective(void **state) {
+    (void)state;
+    job *running[2];
+    for (int rank = 0; rank < 2; rank++)
+        running[rank] = start(ENDLESS "--save run-%d --world-size 3 --timeout 4", rank);
+    for (int rank = 0; rank < 2; rank++)
+        signal_process(under_way(running[rank], formatted("run-%d", rank)), rank, SIGSTOP);
+    for (int rank = 0; rank < 2; rank++) {
+        const char *log = fails(running[rank], 1, formatted("no answer from rank %d ", rank))->log;
+        assert_true(strstr(log, "in gradient_reduce") || strstr(log, "in weight_gather") ||
+                    strstr(log, "in summary") || strstr(log, "in tokens"));
+        assert_no_remarks(running[rank]);
+    }
+}
+
+static void a_stalled_rank_ends_a_job_under_plain_mpiexec(void **state) {
+    (void)state;
+    job *running = under_way(start("mpiexec -n 2 " ENDLESS "--save run --timeout 4"), "run");
+    signal_process(running, 1, SIGSTOP);
+    fails(running, 1, "no answer from rank 1");
+}
+
+static void a_rank_that_is_merely_busy_is_no_failure(void **state) {
+    (void)state;
+    const char *train = TRAIN "--world-size 2 --timeout 4 FAULT_RANK=0";
+    job *reading =
+        start("%s --save reading --tokenizer bytes FAULT=slow_task FAULT_ONCE=read", train);
+    job *computing =
+        start("%s --save computing --micro-batch-size %d FAULT=slow_compute FAULT_STEP=2", train,
+              TINY_BATCH);
+    succeeds(reading);
+    assert_true(lk_is_file("read"));
+    succeeds(computing);
+    assert_true(metric("computing", 2, "step_seconds") > 4);
+}
+
+static void losing_mpiexec_or_the_launcher_leaves_no_rank(void **state) {
+    (void)state;
+    job *first = start(ENDLESS "--save first --world-size 2");
+    job *second = start(ENDLESS "--save second --world-size 2");
+    signal_process(under_way(first, "first"), MPIEXEC_PROCESS, SIGKILL);
+    kill(under_way(second, "second")->pid, SIGKILL);
+    fails(first, 1, "was ended by signal 9");
+    assert_int_equal(finish(second)->status, 128 + SIGKILL);
+}
+
+static void a_failure_is_never_silent(void **state) {
+    (void)state;
+    job *exiting = start(TRAIN "--world-size 2 FAULT=exit FAULT_RANK=1 FAULT_STEP=2");
+    fails(start(TRAIN "--world-size 2 LOCKSTEP_MPIEXEC=./missing"), 1, "cannot start ./missing");
+    fails(start(TRAIN "--world-size 2 LOCKSTEP_MPIEXEC=false"), 1, "could not start the ranks");
+    fails(start(TRAIN "--world-size 2 LOCKSTEP_MPIEXEC=true"), 1, "could not start the ranks");
+    fails(exiting, 1, "status 7");
+}
+
+static void restarts_go_on_from_the_last_checkpoint(void **state) {
+    (void)state;
+    const char *train = TRAIN "--save-interval 2 --max-restarts 1 FAULT=kill FAULT_STEP=6";
+    job *pair = start("%s --save pair --world-size 2 FAULT_RANK=1 FAULT_ONCE=pair-died", train);
+    job *alone = start("%s --save alone FAULT_ONCE=died", train);
+    job *hopeless = start("%s --save hopeless --world-size 2 FAULT_RANK=1", train);
+    run(TRAIN "--save unbroken");
+    assert_contains(succeeds(pair)->log, "resuming from pair/checkpoints/step-4");
+    assert_same_run("pair", "unbroken");
+    assert_contains(succeeds(alone)->log, "restart 1 of 1");
+    assert_same_run("alone", "unbroken");
+    assert_int_equal(occurrences(fails(hopeless, 1, "signal 9")->log, "restart "), 1);
+}
+
+static void one_bad_step_on_rank_1_is_skipped_by_all(void **state) {
+    (void)state;
+    static const char *const faults[] = {
+        "FAULT=nan_gradient --zero-stage 0", "FAULT=nan_gradient --zero-stage 3",
+        "FAULT=nan_gradient --shard-layout tensor", "FAULT=infinite_loss --zero-stage 1"};
+    job *started[LENGTH(faults)];
+    for (int i = 0; i < LENGTH(faults); i++)
+        started[i] = start(TRAIN "--save run-%d --world-size 3 --clip-grad 0 --save-interval 3 "
+                                 "FAULT_RANK=1 FAULT_STEP=4 FAULT_STEPS=1 --exit-interval 4 %s",
+                           i, faults[i]);
+    for (int i = 0; i < LENGTH(faults); i++) {
+        const char *folder = formatted("run-%d", i);
+        assert_int_equal(occurrences(succeeds(started[i])->log, "step 4 is skipped"), 1);
+        for (int file = 0; file < 2; file++) {
+            const char *name = file ? "optimizer.safetensors" : "model.safetensors";
+            assert_true(same_bytes(formatted("%s/checkpoints/step-4/%s", folder, name),
+                                   formatted("%s/checkpoints/step-3/%s", folder, name)));
+        }
+        run(TRAIN "--save %s --clip-grad 0", folder);
+        assert_int_equal(occurrences(text_of(formatted("%s/metrics.jsonl", folder)), "skipped"), 1);
+        assert_true(metric(folder, TINY_STEPS, "valid_loss") < metric(folder, 1, "loss"));
+        assert_true(same_model(folder, "run-0"));
+    }
+}
+
+static void bad_steps_in_a_row_stop_the_run_with_its_last_good_checkpoint(void **state) {
+    (void)state;
+    const char *train = TRAIN "--train-iters 12 --save-interval 1 --keep-checkpoints 1";
+    job *diverging = start("%s --save run --world-size 2 --max-restarts 2 FAULT=nan_gradient "
+                           "FAULT_RANK=1 FAULT_STEP=4",
+                           train);
+    assert_null(strstr(fails(diverging, 1, "run/checkpoints/step-3")->log, "restart "));
+    assert_string_equal(checkpoints_of("run"), "step-3 ");
+    run("%s --save run", train);
+    run("%s --save unbroken", train);
+    assert_same_run("run", "unbroken");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        program_test(a_killed_rank_is_named),
+        program_test(a_stalled_rank_is_named_with_the_collective),
+        program_test(a_stalled_rank_ends_a_job_under_plain_mpiexec),
+        program_test(a_rank_that_is_merely_busy_is_no_failure),
+        program_test(losing_mpiexec_or_the_launcher_leaves_no_rank),
+        program_test(a_failure_is_never_silent),
+        program_test(restarts_go_on_from_the_last_checkpoint),
+        program_test(one_bad_step_on_rank_1_is_skipped_by_all),
+        program_test(bad_steps_in_a_row_stop_the_run_with_its_last_good_checkpoint),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
