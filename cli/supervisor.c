@@ -20,7 +20,7 @@
 
 /* Seconds. Starting MPI can take longer than a timeout that suits a step. A remark of mpiexec's
  * that no failure follows is a warning, and is shown after all. */
-static const double least_start_time = 30, time_to_clean_up = 2, remark_delay = 10;
+static const double least_start_time = 20, time_to_clean_up = 2, remark_delay = 10;
 
 typedef struct supervised {
     pid_t mpiexec; /* also the session's id */
@@ -31,9 +31,13 @@ typedef struct supervised {
 
 static void become_mpiexec(char **command, pid_t launcher, int output) {
     setsid();
-    signal(SIGTERM, SIG_DFL);
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGTERM);
+    sigprocmask(SIG_SETMASK, &blocked, NULL);
+    signal(SIGINT, SIG_DFL);
     signal(SIGPIPE, SIG_DFL);
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    prctl(PR_SET_PDEATHSIG, SIGINT);
     if (getppid() != launcher) _exit(1);
     int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     if (nothing >= 0) dup2(nothing, STDIN_FILENO);
@@ -102,7 +106,7 @@ static void watch(supervised *job, double timeout) {
 /* Returns mpiexec's wait status. Given the chance, it removes the job's shared memory files. */
 static int end_job(supervised *job) {
     kill_descendants(job->mpiexec);
-    kill(job->mpiexec, SIGTERM);
+    kill(job->mpiexec, SIGINT);
     double deadline = lk_clock_seconds() + time_to_clean_up;
     while (!has_ended(job->mpiexec) && lk_clock_seconds() < deadline)
         relay_output(job, 10);
@@ -117,16 +121,20 @@ static int end_job(supervised *job) {
     return status;
 }
 
-/* From Open MPI's "process rank 1 with PID 0 on node HOST exited on signal 9". */
+/* The word after `before` in the part of Open MPI's remarks that begins with `subject`. */
+static lk_path quote(const char *remarks, const char *subject, const char *before) {
+    const char *part = strstr(remarks, subject);
+    const char *word = part ? strstr(part, before) : NULL;
+    word = word ? word + strlen(before) : "";
+    return lk_path_format("%.*s", (int)strcspn(word, " \n"), word);
+}
+
+/* From "process rank 1 with PID 0 on node HOST exited on signal 9". */
 static lk_path name_dead_rank(const char *remarks) {
-    static const char before_rank[] = "process rank ";
-    static const char before_host[] = " on node ";
-    const char *rank = strstr(remarks, before_rank);
-    const char *host = rank ? strstr(rank, before_host) : NULL;
-    if (!host) return lk_path_format("a rank");
-    host += strlen(before_host);
-    return lk_path_format("rank %ld on %.*s", strtol(rank + strlen(before_rank), NULL, 10),
-                          (int)strcspn(host, " \n"), host);
+    lk_path host = quote(remarks, "process rank ", " on node ");
+    if (!host.text[0]) return lk_path_format("a rank");
+    return lk_path_format("rank %s on %s", quote(remarks, "process rank ", "rank ").text,
+                          host.text);
 }
 
 static lk_status ended_by_signal(const char *who, int number, const lk_status *waiting) {
@@ -148,6 +156,10 @@ static lk_status explain(supervised *job, const char *mpiexec, int ending, doubl
         return ended_by_signal(mpiexec, WTERMSIG(ending), &heard->waiting);
     if (!job->overdue && status > 128 && status < 128 + NSIG)
         return ended_by_signal(name_dead_rank(heard->remarks).text, status - 128, &heard->waiting);
+    lk_path lost_host = quote(heard->remarks, "Remote daemon:", " on node ");
+    if (heard->started && lost_host.text[0])
+        return lk_fail(LK_COMM_FAILED, "the connection to the host %s was lost%s%s", lost_host.text,
+                       heard->waiting.code ? "; " : "", heard->waiting.message);
 
     relay_show_remarks(heard); /* no rank has given a reason, so these are all there is */
     if (job->overdue)

@@ -1,7 +1,8 @@
 /* Runs mpiexec once, and stands between it and the user's signals.
  *
  * mpiexec answers SIGINT and SIGTERM by killing its ranks a second later, too soon to save. So it
- * runs in a session of its own, and a request to stop reaches it as SIGUSR1, which it passes on. */
+ * runs in a session of its own, away from Ctrl-C, and with SIGTERM blocked, which Slurm and systemd
+ * send to every process. A request to stop reaches it as SIGUSR1, which it passes on. */
 #ifndef LK_CLI_SUPERVISOR_H
 #define LK_CLI_SUPERVISOR_H
 

@@ -13,7 +13,8 @@ int lk_launched_ranks(void);
 /* Whether the library was built with Open MPI, whose mpiexec has its own options. */
 bool lk_built_with_open_mpi(void);
 
-/* Once `job_is_ending` says so, a stalled wait fails at once and says what it was waiting for. */
+/* For a rank whose launcher prints the job's failure, so that no rank need wait for another to
+ * speak. Once `job_is_ending` says so, a stalled wait fails at once and says what it waited for. */
 void lk_comm_give_up_when(lk_comm *comm, bool (*job_is_ending)(void));
 
 #endif

@@ -60,11 +60,12 @@ bool lk_watchdog_expired(lk_watchdog *watchdog, lk_transport *transport, double 
         lk_watchdog_reset(watchdog, now);
         return false;
     }
-    /* Ending a job takes a few seconds, which must fit in the timeout too. The lowest waiting
-     * rank goes first, so that the user reads the cause once. */
+    /* Ending a job takes a few seconds, which must fit in the timeout too. Without a supervisor
+     * the lowest waiting rank goes first, so that the user reads the cause once. */
     double margin = watchdog->timeout < 25 ? 0.4 * watchdog->timeout : 10;
-    bool lowest = count_answers(watchdog, transport->rank, LK_WAITING) == 0;
-    return idle > watchdog->timeout - (lowest ? margin : 0);
+    bool first =
+        watchdog->job_is_ending || count_answers(watchdog, transport->rank, LK_WAITING) == 0;
+    return idle > watchdog->timeout - (first ? margin : 0);
 }
 
 lk_status lk_watchdog_verdict(const lk_watchdog *watchdog, const lk_transport *transport,

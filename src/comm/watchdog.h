@@ -13,7 +13,7 @@ typedef struct lk_watchdog {
     double since;      /* the last sign of progress */
     double next_check; /* of the incoming signals */
     bool asked;
-    bool (*job_is_ending)(void); /* or NULL */
+    bool (*job_is_ending)(void); /* NULL without a supervisor */
     lk_signal *answers;          /* [world] */
 } lk_watchdog;
 

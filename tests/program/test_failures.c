@@ -18,12 +18,16 @@ static void assert_no_remarks(const job *ended) {
     assert_null(strstr(ended->log, "noticed"));
 }
 
-/* The timeout is longer than the tests' patience: death is noticed without it. */
-static void a_killed_rank_is_named(void **state) {
+/* The timeout is longer than the tests' patience: death is noticed without it. The survivor gets
+ * more than the usual second to say where it was, for a loaded machine's sake. */
+static void a_killed_rank_is_named_with_the_collective(void **state) {
     (void)state;
-    job *running = under_way(start(ENDLESS "--save run --world-size 2 --timeout 1000"), "run");
+    job *running = under_way(start(ENDLESS "--save run --world-size 2 --timeout 1000 "
+                                           "OMPI_MCA_odls_base_sigkill_timeout=2"),
+                             "run");
     signal_process(running, 1, SIGKILL);
     assert_contains(fails(running, 1, "rank 1 on ")->log, "signal 9");
+    assert_contains(running->log, "rank 0 was waiting in ");
     assert_no_remarks(running);
 }
 
@@ -136,7 +140,7 @@ static void bad_steps_in_a_row_stop_the_run_with_its_last_good_checkpoint(void *
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        program_test(a_killed_rank_is_named),
+        program_test(a_killed_rank_is_named_with_the_collective),
         program_test(a_stalled_rank_is_named_with_the_collective),
         program_test(a_stalled_rank_ends_a_job_under_plain_mpiexec),
         program_test(a_rank_that_is_merely_busy_is_no_failure),

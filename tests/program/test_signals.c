@@ -52,11 +52,30 @@ static void sent_to_one_rank_only(void **state) {
     assert_saved_and_resumable(running);
 }
 
+/* As Slurm and systemd do. */
+static void sent_to_every_process(void **state) {
+    (void)state;
+    job *running = held(start(HELD "--world-size 2"));
+    signal_process(running, MPIEXEC_PROCESS, SIGTERM);
+    signal_process(running, 1, SIGTERM);
+    signal_process(running, 0, SIGTERM);
+    kill(running->pid, SIGTERM);
+    assert_saved_and_resumable(running);
+}
+
 static void sent_to_plain_mpiexec(void **state) {
     (void)state;
     job *running = held(start("mpiexec -n 2 " HELD));
     kill(running->pid, SIGUSR1);
     assert_saved_and_resumable(running);
+}
+
+static void the_progress_bar_comes_through_the_launcher_before_its_line_ends(void **state) {
+    (void)state;
+    job *running = start(HELD "--world-size 2 LOCKSTEP_TERMINAL_COLUMNS=80");
+    wait_for_log(running, "\rstep 1/8 [");
+    kill(held(running)->pid, SIGTERM);
+    assert_contains(succeeds(running)->log, "\nsaved and stopped");
 }
 
 static void before_the_ranks_have_joined(void **state) {
@@ -95,7 +114,9 @@ int main(void) {
         program_test(on_one_rank),
         program_test(through_the_launcher),
         program_test(sent_to_one_rank_only),
+        program_test(sent_to_every_process),
         program_test(sent_to_plain_mpiexec),
+        program_test(the_progress_bar_comes_through_the_launcher_before_its_line_ends),
         program_test(before_the_ranks_have_joined),
         program_test(as_soon_as_mpiexec_exists),
         program_test(a_second_ctrl_c_stops_at_once),
