@@ -114,6 +114,9 @@ class Cluster:
     def sent(self, host):
         return int(hosts("sent", host))
 
+    def connect(self, rate):
+        hosts("up", COUNT, rate)
+
     def cut(self, host):
         hosts("cut", host)
 

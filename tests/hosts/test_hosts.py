@@ -50,6 +50,15 @@ def test_the_kernel_counts_the_planned_bytes(cluster):
     assert all(1 <= ratio <= 1.1 for ratio in ratios)
 
 
+def test_a_run_on_a_slow_link_says_what_would_help(cluster):
+    cluster.connect("20mbit")
+    job = cluster.start("train", "recipe.yaml", "--global-batch-size", 4, on=[1, 2])
+    cluster.finish(job)
+    print(job.output)
+    for option in ["--grad-compression int8", "--grad-sync step", "--local-steps"]:
+        assert option in job.output
+
+
 def test_sigterm_saves_and_the_run_goes_on_elsewhere(cluster):
     job = cluster.start_endless("--zero-stage", 3, on=[1, 2, 3])
     job.send_signal(signal.SIGTERM)

@@ -21,21 +21,27 @@ static double planned(const json_t *plan, int rank, const char *key) {
     return number_in(json_array_get(json_object_get(plan, "ranks"), (size_t)rank), key);
 }
 
+/* With local steps, the last step is also an outer one. */
 static void assert_ledger_follows_plan(const char *run, const json_t *plan) {
     double sent[STEPS + 1][MOST_RANKS] = {{0}};
     json_t *ledger = json_lines_of(run, "ledger.jsonl");
     for (size_t i = 0; i < json_array_size(ledger); i++) {
         const json_t *row = json_array_get(ledger, i);
-        if (has_purpose(row, "tokens gradient_reduce gradient_gather summary weight_gather"))
+        if (has_purpose(row, "tokens gradient_reduce gradient_gather summary weight_gather "
+                             "outer_reduce outer_gather"))
             sent[(int)number_in(row, "step")][(int)number_in(row, "rank")] +=
                 number_in(row, "bytes_sent");
     }
     json_decref(ledger);
     for (int step = 1; step <= STEPS; step++) {
-        for (int rank = 0; rank < number_in(plan, "world_size"); rank++)
-            if (sent[step][rank] != planned(plan, rank, "bytes_sent_per_step"))
+        for (int rank = 0; rank < number_in(plan, "world_size"); rank++) {
+            double expected =
+                planned(plan, rank, "bytes_sent_per_step") +
+                (step == STEPS ? planned(plan, rank, "bytes_sent_per_outer_step") : 0);
+            if (sent[step][rank] != expected)
                 fail_msg("%s: rank %d sent %.0f bytes in step %d, and the plan says %.0f", run,
-                         rank, sent[step][rank], step, planned(plan, rank, "bytes_sent_per_step"));
+                         rank, sent[step][rank], step, expected);
+        }
         assert_int_equal(metric(run, step, "bytes_sent"), sent[step][0]);
     }
 }
@@ -46,11 +52,16 @@ static job *start_traced(const char *run, const char *flags) {
 
 static void planned_bytes_equal_the_ledger(void **state) {
     (void)state;
-    const char *flags[11] = {"--world-size 2 --grad-sync step",
+    const char *flags[16] = {"--world-size 2 --grad-sync step",
                              "--world-size 5 --zero-stage 3 --recompute-activations --freeze *.0.*",
-                             "--world-size 3 --zero-stage 0 --micro-batch-size 3"};
+                             "--world-size 3 --zero-stage 0 --micro-batch-size 3",
+                             "--world-size 3 --grad-compression int8",
+                             "--world-size 2 --grad-compression bf16 --zero-stage 0",
+                             "--world-size 3 --optimizer muon",
+                             "--world-size 2 --local-steps 3",
+                             "--world-size 4 --local-steps 3 --workers 2 --zero-stage 3"};
     for (int i = 0; i < 8; i++)
-        flags[3 + i] = formatted("--world-size 3 --global-batch-size 7 --bucket-size-mb 0.01 "
+        flags[8 + i] = formatted("--world-size 3 --global-batch-size 7 --bucket-size-mb 0.01 "
                                  "--zero-stage %d --shard-layout %s",
                                  i / 2, i % 2 ? "tensor" : "range");
     job *started[LENGTH(flags)];

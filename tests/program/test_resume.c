@@ -1,6 +1,5 @@
 /* Running the same command again goes on exactly where the run stopped, or says why not. */
 #include <stdio.h>
-#include <string.h>
 
 #include "runs.h"
 
@@ -134,6 +133,25 @@ static void one_exchange_per_step_warns_on_another_world_size(void **state) {
     assert_contains(run(TRAIN "--save run --grad-sync step")->log, "the bits will differ");
 }
 
+static void a_checkpoint_of_version_1_opens_and_resumes(void **state) {
+    (void)state;
+    copy_folder(LOCKSTEP_SOURCE_DIR "/tests/fixtures/checkpoint-v1", "old");
+    run("lockstep eval --model old --data-path old/text.txt --seq-length 16");
+    run("lockstep train old/checkpoints/step-6/recipe.yaml --data-path old/text.txt --save old "
+        "--world-size 3 --zero-stage 3");
+    json_t *expected = json_lines_of("old", "expected.jsonl");
+    json_t *found = json_lines_of("old", "metrics.jsonl");
+    assert_int_equal(json_array_size(found), 6);
+    static const char *const keys[] = {"step", "loss", "grad_norm", "lr"};
+    for (size_t i = 0; i < json_array_size(found); i++)
+        for (int k = 0; k < LENGTH(keys); k++) /* a later kernel may round differently */
+            assert_near(number_in(json_array_get(found, i), keys[k]) /
+                            number_in(json_array_get(expected, i), keys[k]),
+                        1, 1e-5);
+    json_decref(expected);
+    json_decref(found);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         program_test(on_other_ranks_and_stages),
@@ -146,6 +164,7 @@ int main(void) {
         program_test(load_takes_the_whole_state_from_another_run),
         program_test(a_checkpoint_serves_as_a_model),
         program_test(one_exchange_per_step_warns_on_another_world_size),
+        program_test(a_checkpoint_of_version_1_opens_and_resumes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,117 @@
+/* Compression, local steps and Muon change the recipe, and keep the promise of the same bits. */
+#include "runs.h"
+
+#define LOCAL "--local-steps 4 --workers 2 --global-batch-size 8 "
+
+/* The first execution is the model for the others. */
+static void check_executions(const char *recipe, const char *const *executions, int count) {
+    job **started = lk_arena_allocate(test_arena(), count, sizeof(job *));
+    for (int i = 0; i < count; i++)
+        started[i] = start(TRAIN "%s --save run-%d %s", recipe, i, executions[i]);
+    for (int i = 0; i < count; i++) {
+        succeeds(started[i]);
+        assert_same_run(formatted("run-%d", i), "run-0");
+    }
+    assert_true(metric("run-0", TINY_STEPS, "loss") < metric("run-0", 1, "loss") - 0.5);
+}
+
+static void check_resume(const char *recipe, const char *first, const char *second) {
+    run(TRAIN "%s --save resumed --exit-interval 5 %s", recipe, first);
+    run(TRAIN "%s --save resumed %s", recipe, second);
+    assert_same_run("resumed", "run-0");
+}
+
+static void check_compression(const char *recipe) {
+    static const char *const executions[] = {
+        "", "--world-size 2 --zero-stage 0 --bucket-size-mb 0.001",
+        "--world-size 3 --zero-stage 3 FAULT=delays --max-message-mb 0.0007",
+        "--world-size 5 --zero-stage 1 --shard-layout tensor"};
+    check_executions(recipe, executions, LENGTH(executions));
+    check_resume(recipe, "--world-size 2", "");
+    run(TRAIN "--save plain");
+    assert_false(same_model("run-0", "plain"));
+    assert_near(metric("run-0", 1, "grad_norm") / metric("plain", 1, "grad_norm"), 1, 0.01);
+}
+
+static void gradients_in_bf16(void **state) {
+    (void)state;
+    check_compression("--grad-compression bf16");
+}
+
+static void gradients_in_int8(void **state) {
+    (void)state;
+    check_compression("--grad-compression int8");
+}
+
+static void muon(void **state) {
+    (void)state;
+    static const char *const executions[] = {
+        "", "--world-size 2 --zero-stage 1 --threads 3 --bucket-size-mb 0.001",
+        "--world-size 3 --zero-stage 3 FAULT=delays", "--world-size 5 --shard-layout tensor"};
+    check_executions("--optimizer muon", executions, LENGTH(executions));
+    check_resume("--optimizer muon", "--world-size 3 --ckpt-writers all", "");
+}
+
+/* Step 5 lies between two outer steps, where each worker has weights of its own. */
+static void local_steps(void **state) {
+    (void)state;
+    static const char *const executions[] = {
+        "--world-size 2", "--world-size 2 --zero-stage 0 --eval-interval 1 --save-interval 1",
+        "--world-size 4 --zero-stage 3 FAULT=delays --bucket-size-mb 0.004",
+        "--world-size 6 --zero-stage 1 --shard-layout tensor"};
+    check_executions(LOCAL, executions, LENGTH(executions));
+    check_resume(LOCAL, "--world-size 4 --zero-stage 3 --ckpt-writers all", "--world-size 2");
+}
+
+static void all_three_together(void **state) {
+    (void)state;
+    static const char *const executions[] = {"--world-size 2", "--world-size 6 --zero-stage 3"};
+    const char *recipe = LOCAL "--optimizer muon --grad-compression int8";
+    check_executions(recipe, executions, LENGTH(executions));
+    check_resume(recipe, "--world-size 2", "--world-size 4");
+}
+
+static void a_nan_is_seen_before_rounding_and_across_workers(void **state) {
+    (void)state;
+    static const char *const recipes[] = {"--grad-compression int8", "--grad-compression bf16",
+                                          LOCAL};
+    job *started[LENGTH(recipes)];
+    for (int i = 0; i < LENGTH(recipes); i++)
+        started[i] = start(TRAIN "%s --save run-%d --world-size 2 FAULT=nan_gradient FAULT_RANK=1 "
+                                 "FAULT_STEP=4 FAULT_STEPS=1",
+                           recipes[i], i);
+    for (int i = 0; i < LENGTH(recipes); i++) {
+        const char *folder = formatted("run-%d", i);
+        assert_int_equal(occurrences(succeeds(started[i])->log, "is skipped"), 1);
+        assert_true(metric(folder, TINY_STEPS, "valid_loss") < metric(folder, 1, "loss"));
+    }
+}
+
+static void combinations_that_make_no_sense_are_refused(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"--optimizer muon --zero-stage 0", "--zero-stage 0"},
+        {"--muon-lr 0.1", "only Muon"},
+        {"--workers 2", "--local-steps"},
+        {"--outer-lr 0.7", "--local-steps"},
+        {"--local-steps 4", "two or more workers"},
+        {LOCAL "--world-size 3", "multiple of --workers 2"},
+        {LOCAL "--world-size 2 --global-batch-size 7", "--global-batch-size 7"},
+        {LOCAL "--world-size 2 --train-iters 9", "try 12"}};
+    for (int i = 0; i < LENGTH(cases); i++)
+        refused(cases[i][1], TRAIN "--save run %s", cases[i][0]);
+    assert_false(lk_is_folder("run"));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        program_test(gradients_in_bf16),
+        program_test(gradients_in_int8),
+        program_test(muon),
+        program_test(local_steps),
+        program_test(all_three_together),
+        program_test(a_nan_is_seen_before_rounding_and_across_workers),
+        program_test(combinations_that_make_no_sense_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
