@@ -8,8 +8,10 @@ fail() {
 
 # Prints a command as it could be typed, and runs it.
 show() {
-  local typed
-  printf -v typed ' %q' "$@"
+  local word typed=
+  for word; do
+    [[ $word =~ ^[[:alnum:]_./-]+$ ]] && typed+=" $word" || typed+=" ${word@Q}"
+  done
   printf '\n$%s\n' "$typed" >&2
   "$@"
 }
