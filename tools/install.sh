@@ -57,7 +57,7 @@ create_python_environment() {
   echo "Installing PyTorch and the other packages of tools/requirements.txt in $1" >&2
   rm -rf "$1"
   if has micromamba; then
-    mapfile -t packages < <(sed '/^#/d; s/^torch=/pytorch-cpu=/' tools/requirements.txt)
+    mapfile -t packages < <(sed '/^#/d; s/^torch=/pytorch-cpu=/; s/^matplotlib=/matplotlib-base=/' tools/requirements.txt)
     micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge \
       python=3.12 "${packages[@]}"
   else

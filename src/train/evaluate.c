@@ -11,7 +11,7 @@ typedef struct outset {
 
 static lk_status prepare(lk_job *job, lk_sources *sources, outset *found) {
     LK_TRY(lk_settle_batch(job->options));
-    LK_TRY(lk_sources_open_model(sources, job->options->model, job->reporter));
+    LK_TRY(lk_sources_open_model(sources, job->options->model, job));
     found->model = *lk_model_folder_config(sources->model);
     LK_TRY(lk_sources_open_tokenizer(sources, job->options));
     LK_TRY(lk_sources_open_data(sources, job, found->model.vocabulary));

@@ -10,11 +10,11 @@ static lk_status open_pretrained(lk_run *run, const lk_run_state *stored) {
     lk_sources *sources = &run->lead->sources;
     const lk_found_checkpoint *checkpoint = &run->lead->checkpoint;
     uint64_t *fingerprint = &run->outset.state.fingerprints.initial_weights;
-    const lk_reporter *reporter = run->job->reporter;
-    lk_status status = lk_sources_open_model(sources, run->options->init_from, reporter);
+
+    lk_status status = lk_sources_open_model(sources, run->options->init_from, run->job);
     if (!status.code) return lk_sources_model_fingerprint(sources, fingerprint);
     if (!checkpoint->found || !stored->fingerprints.initial_weights) return status;
-    lk_note(reporter, "--init-from cannot be read, and is not needed to resume (%s)",
+    lk_note(run->job->reporter, "--init-from cannot be read, and is not needed to resume (%s)",
             status.message);
     *fingerprint = stored->fingerprints.initial_weights;
     sources->model_path = checkpoint->folder;

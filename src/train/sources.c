@@ -8,10 +8,11 @@
 #include "model/model.h"
 #include "train/run_folder.h"
 
-lk_status lk_sources_open_model(lk_sources *sources, const char *name,
-                                const lk_reporter *reporter) {
-    LK_TRY(lk_find_weights(name, reporter, &sources->model_path));
-    return lk_model_folder_open(sources->model_path.text, reporter, &sources->model);
+lk_status lk_sources_open_model(lk_sources *sources, const char *name, const lk_job *job) {
+    LK_TRY(lk_find_weights(name, job->reporter, &sources->model_path));
+    bool training = job->options->command == LK_COMMAND_TRAIN; /* the notes are about dropout */
+    return lk_model_folder_open(sources->model_path.text, training ? job->reporter : NULL,
+                                &sources->model);
 }
 
 static lk_status check_same_tokenizer(const lk_sources *sources, const char *name) {

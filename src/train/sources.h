@@ -15,7 +15,7 @@ typedef struct lk_sources {
 } lk_sources;
 
 /* `name` is as lk_find_weights takes it. */
-lk_status lk_sources_open_model(lk_sources *sources, const char *name, const lk_reporter *reporter);
+lk_status lk_sources_open_model(lk_sources *sources, const char *name, const lk_job *job);
 
 /* After the model, if there is one: --tokenizer, the model's own, or bytes. */
 lk_status lk_sources_open_tokenizer(lk_sources *sources, lk_options *options);
