@@ -14,7 +14,9 @@ static void defaults_are_fixed_or_left_unsettled(void **state) {
                               "keep_line_endings: false\noverlong: error\nseed: 1234\n"
                               "shuffle: true\noptimizer: adamw\nweight_decay: 0.1\n"
                               "adam_beta1: 0.9\nadam_beta2: 0.95\nadam_eps: 1.0e-08\n"
-                              "sgd_momentum: 0.9\nclip_grad: 1\ngrad_sync: micro-batch\n");
+                              "sgd_momentum: 0.9\nclip_grad: 1\ngrad_sync: micro-batch\n"
+                              "grad_compression: none\nlocal_steps: 0\nouter_lr: 1\n"
+                              "outer_momentum: 0.5\n");
     assert_true(options.overlap_grad_reduce && options.overlap_param_gather &&
                 options.overlap_param_gather_with_optimizer_step);
     assert_true(options.timeout == 300 && options.keep_checkpoints == 2);
