@@ -9,7 +9,7 @@
 
 enum {
     BLOCK = 96,           /* fixed, because sums are split between blocks */
-    STRIDE = 7 * LK_LINE, /* of everything with a column per query of a block */
+    STRIDE = LK_SCORE_STRIDE,
     WIDEST_PANEL = 32,    /* wider ones would waste too much along the diagonal */
     DIAGONAL_STEP = 12    /* keys whose gradients skip the same queries */
 };
@@ -99,7 +99,7 @@ static lk_scores panel_at(const attention_job *job, const queries *block, int64_
     int64_t width = lk_min(lk_round_up(job->cpu->kernels->panel_columns, LK_LINE), WIDEST_PANEL);
     int64_t count = lk_min(width, block->count - query), shift = block->position + query - key;
     return (lk_scores){block->scores + query, lk_min(shift + count, BLOCK),
-                       lk_round_up(count, LK_LINE), STRIDE, shift};
+                       lk_round_up(count, LK_LINE), shift};
 }
 
 /* A product of any width, whose `a` lies in plain rows or columns. */

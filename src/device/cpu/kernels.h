@@ -9,6 +9,7 @@
 enum {
     LK_TILE_ROWS = 6,     /* of the piece of a product that stays in registers */
     LK_WIDEST_PANEL = 64, /* the most columns of that piece on any instruction set */
+    LK_SCORE_STRIDE = 112, /* of everything in attention that has a column per query */
     LK_LINE = 16          /* floats in a cache line, and lanes in a reduction */
 };
 
@@ -37,7 +38,8 @@ typedef struct lk_panel {
  * columns and never across the lanes of a vector. Query j sees the keys up to j + shift. */
 typedef struct lk_scores {
     float *values;
-    int64_t keys, queries, stride; /* queries is a multiple of LK_LINE */
+    int64_t keys;    /* rows up to the next multiple of LK_LINE may be overwritten */
+ int64_t queries; /* a multiple of LK_LINE */
     int64_t shift;
 } lk_scores;
 
@@ -76,7 +78,7 @@ typedef struct lk_kernels {
     /* x = exp(x - *largest), where *largest is set to the largest x. Returns their sum. */
     float (*exponentiate)(float *x, int64_t count, float *largest);
     /* One step of an online softmax: scores become exp(score - largest), and each query's
-     * `largest`, `sums` and column of `out` ([head_size, queries], with the scores' stride) are
+     * `largest`, `sums` and column of `out` ([head_size, queries]) are
      * brought up to date. */
     void (*weigh_scores)(const lk_scores *, float *largest, float *sums, float *out,
                          int64_t head_size);

@@ -88,62 +88,68 @@ static void rope(const lk_rope_args *args, int64_t row, bool inverse, float *x) 
     }
 }
 
-/* (1 + tanh(u)) / 2 is sigmoid(2 u), so GELU is x sigmoid(linear x + cubic x^3). */
+/* Both activations are x sigmoid(f(x)). For SwiGLU f(x) is x. For GELU it is linear x + cubic x^3,
+ * because (1 + tanh(u)) / 2 is sigmoid(2 u). */
 static const float gelu_linear = 1.59576912F, gelu_cubic = 0.0713548163F;
 
-SPECIALIZED vec gelu_gate(vec x) {
-    return vec_sigmoid(
-        vec_multiply(x, vec_fma(vec_multiply(x, x), vec_all(gelu_cubic), vec_all(gelu_linear))));
+SPECIALIZED vec gelu_polynomial(vec x, float cubic) {
+    return vec_multiply(x, vec_fma(vec_multiply(x, x), vec_all(cubic), vec_all(gelu_linear)));
+}
+
+/* These take one batch, of which `count` elements exist. SwiGLU's `up` lies `width` further on. */
+SPECIALIZED void open_gates(bool swiglu, const float *x, int64_t count, vec open[BATCH]) {
+    EACH(u) open[u] = load_until(x, u * LANES, count);
+    if (!swiglu) {
+        EACH(u) open[u] = gelu_polynomial(open[u], gelu_cubic);
+    }
+    batch_sigmoid(open);
+}
+
+SPECIALIZED void activate(bool swiglu, const float *x, int64_t width, int64_t count, float *y) {
+    vec open[BATCH];
+    open_gates(swiglu, x, count, open);
+    EACH(u) {
+        vec value = load_until(x, u * LANES, count);
+        if (swiglu) value = vec_multiply(value, load_until(x + width, u * LANES, count));
+        store_until(y, u * LANES, count, vec_multiply(value, open[u]));
+    }
+}
+
+SPECIALIZED void activate_backward(bool swiglu, const float *x, int64_t width, int64_t count, const float *dy, float *dx) {
+    vec open[BATCH];
+    open_gates(swiglu, x, count, open);
+    EACH(u) {
+        vec value = load_until(x, u * LANES, count);
+        vec passed = vec_multiply(load_until(dy, u * LANES, count), open[u]);
+        vec growth = swiglu ? value : gelu_polynomial(value, 3 * gelu_cubic); /* x f'(x) */
+        vec slope = vec_fma(growth, vec_subtract(vec_all(1), open[u]), vec_all(1));
+        if (swiglu) {
+            slope = vec_multiply(slope, load_until(x + width, u * LANES, count));
+            store_until(dx + width, u * LANES, count, vec_multiply(passed, value));
+        }
+        store_until(dx, u * LANES, count, vec_multiply(passed, slope));
+    }
 }
 
 static void activation(const lk_activation_args *args, int64_t row, float *y) {
-    int64_t width = args->width;
+    bool swiglu = args->kind == LK_SWIGLU;
+    int64_t width = args->width, i = 0;
+    const float *x = args->x + row * (swiglu ? 2 * width : width);
     y += row * width;
-    if (args->kind == LK_SWIGLU) {
-        const float *x = args->x + row * 2 * width;
-        for (int64_t i = 0; i < width; i += LANES) {
-            vec gate = load_until(x, i, width), up = load_until(x + width, i, width);
-            store_until(y, i, width, vec_multiply(vec_multiply(gate, up), vec_sigmoid(gate)));
-        }
-    } else {
-        const float *x = args->x + row * width;
-        for (int64_t i = 0; i < width; i += LANES) {
-            vec value = load_until(x, i, width);
-            store_until(y, i, width, vec_multiply(value, gelu_gate(value)));
-        }
-    }
+    for (; i + BATCH_FLOATS <= width; i += BATCH_FLOATS)
+        activate(swiglu, x + i, width, BATCH_FLOATS, y + i);
+    if (i < width) activate(swiglu, x + i, width, width - i, y + i);
 }
 
-/* The derivative of x sigmoid(f(x)), where `open` is the sigmoid and `growth` is x f'(x). */
-SPECIALIZED vec gated_slope(vec open, vec growth) {
-    return vec_multiply(open, vec_fma(growth, vec_subtract(vec_all(1), open), vec_all(1)));
-}
-
-static void activation_backward(const lk_activation_args *args, int64_t row, const float *dy,
-                                float *dx) {
-    int64_t width = args->width, offset = row * (args->kind == LK_SWIGLU ? 2 * width : width);
+static void activation_backward(const lk_activation_args *args, int64_t row, const float *dy, float *dx) {
+    bool swiglu = args->kind == LK_SWIGLU;
+    int64_t width = args->width, offset = row * (swiglu ? 2 * width : width), i = 0;
     const float *x = args->x + offset;
     dy += row * width;
     dx += offset;
-    if (args->kind == LK_SWIGLU) {
-        for (int64_t i = 0; i < width; i += LANES) {
-            vec gate = load_until(x, i, width), up = load_until(x + width, i, width);
-            vec incoming = load_until(dy, i, width), open = vec_sigmoid(gate);
-            store_until(dx, i, width,
-                        vec_multiply(vec_multiply(incoming, up), gated_slope(open, gate)));
-            store_until(dx + width, i, width, vec_multiply(vec_multiply(incoming, gate), open));
-        }
-    } else {
-        for (int64_t i = 0; i < width; i += LANES) {
-            vec value = load_until(x, i, width);
-            vec growth =
-                vec_multiply(value, vec_fma(vec_multiply(value, value), vec_all(3 * gelu_cubic),
-                                            vec_all(gelu_linear)));
-            store_until(
-                dx, i, width,
-                vec_multiply(load_until(dy, i, width), gated_slope(gelu_gate(value), growth)));
-        }
-    }
+    for (; i + BATCH_FLOATS <= width; i += BATCH_FLOATS)
+        activate_backward(swiglu, x + i, width, BATCH_FLOATS, dy + i, dx + i);
+    if (i < width) activate_backward(swiglu, x + i, width, width - i, dy + i, dx + i);
 }
 
 #endif

@@ -6,76 +6,91 @@
 #include "device/cpu/kernels/vector.h"
 
 static float largest_of(const float *x, int64_t count) {
-    lanes largest = lanes_all(-INFINITY);
-    for (int64_t i = 0; i < count; i += LK_LINE)
-        UNROLLED for (int p = 0; p < PARTS; p++) largest.part[p] =
-            vec_max(load_padded(x, i + p * LANES, count, vec_all(-INFINITY)), largest.part[p]);
-    float each[LK_LINE], result = -INFINITY;
-    UNROLLED for (int p = 0; p < PARTS; p++) vec_store(each + p * LANES, largest.part[p]);
-    for (int lane = 0; lane < LK_LINE; lane++)
-        if (each[lane] > result) result = each[lane];
+    vec largest[BATCH], lowest = vec_all(-INFINITY);
+    EACH(u) largest[u] = lowest;
+    for (int64_t i = 0; i < count; i += BATCH_FLOATS) {
+        EACH(u) largest[u] = vec_max(load_padded(x, i + u * LANES, count, lowest), largest[u]);
+    }
+    float each[BATCH_FLOATS], result = -INFINITY;
+    EACH(u) vec_store(each + u * LANES, largest[u]);
+    for (int i = 0; i < BATCH_FLOATS; i++)
+        if (each[i] > result) result = each[i];
     return result;
+}
+
+SPECIALIZED void exponentiate_batch(float *x, int64_t count, vec top, lanes *sum) {
+    vec powers[BATCH];
+    EACH(u) powers[u] = vec_subtract(load_padded(x, u * LANES, count, vec_all(-INFINITY)), top);
+    batch_exp(powers);
+    EACH(u) store_until(x, u * LANES, count, powers[u]);
+    EACH(u) sum->part[u % PARTS] = vec_add(sum->part[u % PARTS], powers[u]);
 }
 
 static float exponentiate(float *x, int64_t count, float *largest) {
     *largest = largest_of(x, count);
     vec top = vec_all(*largest);
     lanes sum = lanes_all(0);
-    for (int64_t i = 0; i < count; i += LK_LINE)
-        UNROLLED for (int p = 0; p < PARTS; p++) {
-            int64_t at = i + p * LANES;
-            vec power = vec_exp(vec_subtract(load_padded(x, at, count, vec_all(-INFINITY)), top));
-            store_until(x, at, count, power);
-            sum.part[p] = vec_add(sum.part[p], power);
-        }
+    for (; count >= BATCH_FLOATS; count -= BATCH_FLOATS, x += BATCH_FLOATS)
+        exponentiate_batch(x, BATCH_FLOATS, top, &sum);
+    if (count) exponentiate_batch(x, count, top, &sum);
     return lanes_total(sum);
 }
 
-/* Hides later keys from the vector of queries that starts at `query`. */
-SPECIALIZED void mask_scores(const lk_scores *scores, int64_t query) {
+/* Hides later keys from the vector of queries that starts at `query`, up to a whole batch of keys.
+ * Returns the end of those keys' rows. */
+SPECIALIZED int64_t mask_scores(const lk_scores *scores, int64_t query) {
     int64_t last_seen = query + scores->shift; /* by the first lane */
-    for (int64_t key = lk_max(last_seen + 1, 0); key < scores->keys; key++) {
-        float *at = scores->values + key * scores->stride + query;
-        vec_store(at, vec_if_less(vec_lane_numbers(), vec_all((float)(key - last_seen)),
-                                  vec_all(-INFINITY), vec_load(at)));
+    int64_t keys = lk_round_up(scores->keys, BATCH);
+    for (int64_t key = lk_max(last_seen + 1, 0); key < keys; key++) {
+        float *at = scores->values + key * LK_SCORE_STRIDE + query;
+        vec_store(at, vec_if_less(vec_lane_numbers(), vec_all((float)(key - last_seen)), vec_all(-INFINITY), vec_load(at)));
     }
+    return keys * LK_SCORE_STRIDE;
 }
 
-static void weigh_scores(const lk_scores *scores, float *largest, float *sums, float *out,
-                         int64_t head_size) {
-    int64_t stride = scores->stride, end = scores->keys * stride;
+SPECIALIZED void exponentiate_keys(float *column, vec top, vec powers[BATCH]) {
+    EACH(u) powers[u] = vec_subtract(vec_load(column + u * LK_SCORE_STRIDE), top);
+    batch_exp(powers);
+    EACH(u) vec_store(column + u * LK_SCORE_STRIDE, powers[u]);
+}
+
+static void weigh_scores(const lk_scores *scores, float *largest, float *sums, float *out, int64_t head_size) {
     for (int64_t query = 0; query < scores->queries; query += LANES) {
         float *column = scores->values + query;
-        mask_scores(scores, query);
-        vec before = vec_load(largest + query), top = before, sum = vec_all(0);
-#pragma GCC unroll 4
-        for (int64_t at = 0; at < end; at += stride)
-            top = vec_max(vec_load(column + at), top);
-        for (int64_t at = 0; at < end; at += stride) {
-            vec power = vec_exp(vec_subtract(vec_load(column + at), top));
-            vec_store(column + at, power);
-            sum = vec_add(sum, power);
+        int64_t end = mask_scores(scores, query);
+        vec before = vec_load(largest + query), top = before, sum = vec_all(0), batch[BATCH];
+        EACH(u) batch[u] = before;
+        for (int64_t at = 0; at < end; at += BATCH * LK_SCORE_STRIDE) {
+            EACH(u) batch[u] = vec_max(vec_load(column + at + u * LK_SCORE_STRIDE), batch[u]);
         }
-        vec shrink = vec_exp(vec_subtract(before, top));
+        EACH(u) top = vec_max(batch[u], top);
+        for (int64_t at = 0; at < end; at += BATCH * LK_SCORE_STRIDE) {
+            exponentiate_keys(column + at, top, batch);
+            EACH(u) sum = vec_add(sum, batch[u]);
+        }
+        EACH(u) batch[u] = vec_subtract(before, top);
+        batch_exp(batch);
+        vec shrink = batch[0];
         vec_store(largest + query, top);
         vec_store(sums + query, vec_fma(vec_load(sums + query), shrink, sum));
-        for (int64_t at = query; at < head_size * stride; at += stride)
+#pragma GCC unroll 2
+        for (int64_t at = query; at < head_size * LK_SCORE_STRIDE; at += LK_SCORE_STRIDE)
             vec_store(out + at, vec_multiply(vec_load(out + at), shrink));
     }
 }
 
-static void weigh_scores_backward(const lk_scores *scores, const float *log_sums,
-                                  const float *expected, float *gradients) {
-    int64_t stride = scores->stride, end = scores->keys * stride;
+static void weigh_scores_backward(const lk_scores *scores, const float *log_sums, const float *expected, float *gradients) {
     float *values = scores->values;
     for (int64_t query = 0; query < scores->queries; query += LANES) {
-        mask_scores(scores, query);
+        int64_t end = mask_scores(scores, query);
         vec log_sum = vec_load(log_sums + query), mean = vec_load(expected + query);
-        for (int64_t at = query; at < end; at += stride) {
-            vec weight = vec_exp(vec_subtract(vec_load(values + at), log_sum));
-            vec_store(values + at, weight);
-            vec_store(gradients + at,
-                      vec_multiply(weight, vec_subtract(vec_load(gradients + at), mean)));
+        for (int64_t at = query; at < end; at += BATCH * LK_SCORE_STRIDE) {
+            vec weights[BATCH];
+            exponentiate_keys(values + at, log_sum, weights);
+            EACH(u) {
+                float *gradient = gradients + at + u * LK_SCORE_STRIDE;
+                vec_store(gradient, vec_multiply(weights[u], vec_subtract(vec_load(gradient), mean)));
+            }
         }
     }
 }

@@ -55,29 +55,35 @@ SPECIALIZED float lanes_total(lanes sum) {
     return vec_total(sum.part[0]);
 }
 
-/* Past this, exp is taken as zero. What it drops could never change a sum that holds a 1, and
- * would breed subnormal numbers, which many processors handle slowly. */
-static const float exp_range = 50;
+/* exp is one long chain of dependent steps, so it takes each step for a batch of vectors at once. */
+enum { BATCH = PARTS > 4 ? PARTS : 4, BATCH_FLOATS = BATCH * LANES };
+#define EACH(u) UNROLLED for (int u = 0; u < BATCH; u++)
 
-/* For x <= exp_range, to a relative error of 3e-7. exp(0) is 1, and NaN stays NaN. */
-SPECIALIZED vec vec_exp(vec x) {
-    /* Adding this rounds to an integer n, and leaves the exponent field of 2^n in the low bits. */
-    vec rounder = vec_all(0x1.8p23F + 127);
-    vec rounded = vec_fma(x, vec_all(1.44269504F), rounder);
-    vec rest = vec_fma(vec_subtract(rounded, rounder), vec_all(-0.693147181F), x);
-    vec power = vec_fma(vec_all(0.008290315F), rest,
-                        vec_all(0.04189793F)); /* minimax on |rest| <= log(2) / 2 */
-    power = vec_fma(power, rest, vec_all(0.16667636F));
-    power = vec_fma(power, rest, vec_all(0.4999915F));
-    power = vec_fma(power, rest, vec_all(0.9999997F));
-    power = vec_fma(power, rest, vec_all(1));
-    power = vec_multiply(power, vec_low_bits_to_exponent(rounded));
-    return vec_if_less(x, vec_all(-exp_range), vec_all(0), power);
+/* Below -exp_range, exp is zero. What that drops could never change a sum that holds a 1, and
+ * would breed subnormal numbers, which many processors handle slowly. */
+static const float exp_range = 50.5F;
+
+/* In place, for x <= exp_range, to a relative error of 3e-7. exp(0) is 1, and NaN stays NaN. */
+SPECIALIZED void batch_exp(vec x[BATCH]) {
+    /* Minimax for |x| <= log(2) / 2, highest power first. */
+    static const float polynomial[] = {0.008290315F, 0.04189793F, 0.16667636F, 0.4999915F, 0.9999997F, 1};
+    /* Adding this rounds to an integer n, and leaves the exponent field of 2^(n - 54) in the low
+     * bits. At -exp_range that field is zero, and so is the float. */
+    vec rounder = vec_all(0x1.8p23F + 127 - 54), rounded[BATCH], rest[BATCH];
+    EACH(u) x[u] = vec_max(vec_all(-exp_range), x[u]);
+    EACH(u) rounded[u] = vec_fma(x[u], vec_all(1.44269504F), rounder);
+    EACH(u) rest[u] = vec_fma(vec_subtract(rounded[u], rounder), vec_all(-0.693147181F), x[u]);
+    EACH(u) x[u] = vec_all(polynomial[0] * 0x1p54F);
+    UNROLLED for (int i = 1; i < 6; i++) {
+        EACH(u) x[u] = vec_fma(x[u], rest[u], vec_all(polynomial[i] * 0x1p54F));
+    }
+    EACH(u) x[u] = vec_multiply(x[u], vec_low_bits_to_exponent(rounded[u]));
 }
 
-SPECIALIZED vec vec_sigmoid(vec x) {
-    vec falling = vec_exp(vec_subtract(vec_all(0), vec_max(vec_all(-exp_range), x)));
-    return vec_divide(vec_all(1), vec_add(vec_all(1), falling));
+SPECIALIZED void batch_sigmoid(vec x[BATCH]) {
+    EACH(u) x[u] = vec_subtract(vec_all(0), vec_max(vec_all(-exp_range), x[u]));
+    batch_exp(x);
+    EACH(u) x[u] = vec_divide(vec_all(1), vec_add(vec_all(1), x[u]));
 }
 
 #endif
