@@ -107,7 +107,7 @@ static const struct {
     int64_t rows, inputs, outputs[LK_MAX_LINEAR_PARTS];
 } linear_shapes[] = {{1, 1, {1}},           {1, 37, {5, 64, 1100}}, {2, 7, {8, 9}},
                      {3, 16, {15, 16, 17}}, {4, 17, {33}},          {5, 33, {47, 48}},
-                     {6, 64, {63, 64, 65}}, {7, 384, {31}},         {11, 385, {129}},
+                     {6, 64, {63, 64, 65}}, {7, 320, {31}},         {11, 321, {129}},
                      {13, 9, {790}},        {385, 21, {19, 6}},     {97, 70, {50, 75}},
                      {800, 5, {40}},        {12, 801, {24}}};
 
@@ -133,6 +133,23 @@ static void run_linear(trial *run, int variant) {
     ops->linear(run->device, &args, dy, trial_floats(run, rows * total, 1));
     ops->linear_backward(run->device, &args, dy,
                          variant == 5 ? NULL : trial_floats(run, rows * inputs, 1));
+}
+
+/* Large enough for Strassen's method, with something left over in each direction. */
+static void run_large_linear(trial *run, int variant) {
+    bool backward = variant == 1;
+    int64_t rows = backward ? 256 : 513, inputs = backward ? 512 : 643,
+            outputs = backward ? 514 : 515;
+    const lk_operations *ops = trial_begin(run, (lk_device_limits){.rows = rows});
+    lk_linear_args args = {rows, inputs, trial_floats(run, rows * inputs, 1), .part_count = 1};
+    float *weight = trial_floats(run, inputs * outputs, 1),
+          *y = trial_floats(run, rows * outputs, 1);
+    args.parts[0] =
+        (lk_linear_part){outputs, weight, trial_floats(run, outputs, 1), .dweight = weight};
+    if (backward)
+        ops->linear_backward(run->device, &args, y, NULL);
+    else
+        ops->linear(run->device, &args, y, y);
 }
 
 static const struct {
@@ -208,6 +225,7 @@ const trial_case trial_cases[] = {
     {"rope", run_rope, COUNT(row_shapes), 3e-7},
     {"activation", run_activation, 4 * COUNT(row_shapes), 3e-6},
     {"linear", run_linear, 2 * COUNT(linear_shapes), 3e-6},
+    {"large linear", run_large_linear, 2, 3e-6},
     {"attention", run_attention, COUNT(attention_shapes), 1e-5},
     {"head_loss", run_head, COUNT(head_shapes), 1e-5},
 };

@@ -8,10 +8,10 @@
 #include "device/cpu/logarithm.h"
 
 enum {
-    BLOCK = 96,           /* fixed, because sums are split between blocks */
+    BLOCK = 96, /* fixed, because sums are split between blocks */
     STRIDE = LK_SCORE_STRIDE,
-    WIDEST_PANEL = 32,    /* wider ones would waste too much along the diagonal */
-    DIAGONAL_STEP = 12    /* keys whose gradients skip the same queries */
+    WIDEST_PANEL = 32, /* wider ones would waste too much along the diagonal */
+    DIAGONAL_STEP = 12 /* keys whose gradients skip the same queries */
 };
 
 typedef struct attention_job {
@@ -24,7 +24,7 @@ typedef struct attention_job {
     int64_t slices; /* tasks for each head */
     const float *dout;
     float *dq, *dk, *dv;
-    float *dk_by_head, *dv_by_head; /* [heads, rows, padded] */
+    float *dk_by_head, *dv_by_head; /* [heads, rows, padded], one after the other */
 } attention_job;
 
 /* A block of queries of one sequence and one head, in a worker's scratch. */
@@ -44,7 +44,7 @@ lk_scratch_need lk_attention_scratch(const lk_device_limits *limits) {
     int64_t padded = lk_padded_stride(limits->head_size);
     return (lk_scratch_need){
         .shared = 2 * (limits->kv_heads + limits->heads) * limits->rows * padded,
-        .per_worker = 2 * BLOCK * padded + (3 * limits->head_size + 2 * BLOCK) * STRIDE,
+        .per_worker = 2 * BLOCK * padded + (3 * padded + 2 * BLOCK) * STRIDE,
     };
 }
 
@@ -64,11 +64,12 @@ static int64_t run_length(const lk_attention_args *args, int64_t row, int64_t mo
 static void gather(const attention_job *job, const queries *block, const float *from,
                    int64_t stride, float scale, float *rows, float *columns) {
     const lk_kernels *kernels = job->cpu->kernels;
-    int64_t size = job->args->head_size, count = lk_round_up(block->count, LK_LINE);
-    kernels->copy_rows(rows, job->padded, from + block->row * stride + block->head * size, stride,
-                       block->count, size, scale);
-    clear(rows + block->count * job->padded, (count - block->count) * job->padded);
-    kernels->transpose(columns, STRIDE, rows, job->padded, count, size);
+    int64_t size = job->args->head_size;
+    lk_source source = {from + block->row * stride + block->head * size, stride, block->count, size,
+                        .factor = scale};
+    kernels->copy(rows, job->padded, &source);
+    kernels->transpose(columns, STRIDE,
+                       &(lk_source){rows, job->padded, block->count, size, .factor = 1});
 }
 
 static void begin_queries(queries *block, const attention_job *job, int64_t head, int64_t row,
@@ -85,9 +86,9 @@ static void begin_queries(queries *block, const attention_job *job, int64_t head
     block->q = lk_worker_scratch(job->cpu, worker);
     block->dout = block->q + BLOCK * job->padded;
     block->q_columns = block->dout + BLOCK * job->padded;
-    block->dout_columns = block->q_columns + args->head_size * STRIDE;
-    block->result = block->dout_columns + args->head_size * STRIDE;
-    block->scores = block->result + args->head_size * STRIDE;
+    block->dout_columns = block->q_columns + job->padded * STRIDE;
+    block->result = block->dout_columns + job->padded * STRIDE;
+    block->scores = block->result + job->padded * STRIDE;
     block->dscores = block->scores + BLOCK * STRIDE;
     gather(job, block, args->q, args->stride, job->scale, block->q, block->q_columns);
     clear(block->result, args->head_size * STRIDE);
@@ -102,47 +103,45 @@ static lk_scores panel_at(const attention_job *job, const queries *block, int64_
                        lk_round_up(count, LK_LINE), shift};
 }
 
-/* A product of any width, whose `a` lies in plain rows or columns. */
-static void multiply(const attention_job *job, lk_panel panel) {
+/* c = a b, or += if `add`, for any number of columns. */
+static void multiply(const attention_job *job, lk_panel *panel, float *c, bool add) {
     const lk_kernels *kernels = job->cpu->kernels;
-    panel.a_tile = LK_TILE_ROWS * panel.a_row;
-    for (int64_t left = panel.columns;; left -= panel.columns) {
-        panel.columns = lk_min(left, kernels->panel_columns);
-        kernels->multiply(&panel);
-        if (left == panel.columns) return;
-        panel.b += panel.columns;
-        panel.c += panel.columns;
-        if (panel.addend) panel.addend = panel.c;
+    const float *b = panel->b;
+    for (int64_t column = 0, end = panel->columns; column < end; column += panel->columns) {
+        panel->columns = lk_min(end - column, kernels->panel_columns);
+        panel->b = b + column;
+        panel->targets[0] = (lk_target){c + column, add ? c + column : NULL, .sign = 1};
+        kernels->multiply(panel);
     }
 }
 
 /* to[key, query] = keys[key, :] . columns[:, query] */
 static void score(const attention_job *job, const lk_scores *shape, const float *keys,
                   const float *columns, float *to) {
-    multiply(job, (lk_panel){shape->keys, shape->queries, job->args->head_size, .a = keys,
-                             .a_row = job->key_stride, .a_step = 1, .b = columns, .b_step = STRIDE,
-                             .c = to, .c_stride = STRIDE});
+    multiply(job,
+             &(lk_panel){shape->keys, shape->queries, job->args->head_size, .a = keys,
+                         .a_row = job->key_stride, .a_step = 1, .b = columns, .b_step = STRIDE,
+                         .c_stride = STRIDE},
+             to, false);
 }
 
 /* to[:, query] += the sum of keys[key, :] * weights[key, query] */
 static void mix(const attention_job *job, const lk_scores *shape, const float *keys,
                 const float *weights, float *to) {
-    multiply(job, (lk_panel){job->args->head_size, shape->queries, shape->keys, .a = keys,
-                             .a_row = 1, .a_step = job->key_stride, .b = weights, .b_step = STRIDE,
-                             .addend = to, .c = to, .c_stride = STRIDE});
+    multiply(job,
+             &(lk_panel){job->args->head_size, shape->queries, shape->keys, .a = keys, .a_row = 1,
+                         .a_step = job->key_stride, .b = weights, .b_step = STRIDE,
+                         .c_stride = STRIDE},
+             to, true);
 }
 
-/* Writes the block's result as rows, each times its factor. */
-static void scatter(const attention_job *job, const queries *block, const float *factors, float *to,
-                    int64_t stride) {
-    const lk_kernels *kernels = job->cpu->kernels;
+/* The block's result as rows. They take the place of q. */
+static lk_source result_rows(const attention_job *job, const queries *block, float factor) {
     int64_t size = job->args->head_size;
-    kernels->transpose(block->q, job->padded, block->result, STRIDE, size, block->count);
-    for (int64_t i = 0; i < block->count; i++) {
-        const float *row = block->q + i * job->padded;
-        kernels->sum(to + (block->row + i) * stride + block->head * size, &row, 1,
-                     factors ? factors[i] : job->scale, 0, size);
-    }
+    job->cpu->kernels->transpose(
+        block->q, job->padded,
+        &(lk_source){block->result, STRIDE, size, block->count, .factor = 1});
+    return (lk_source){block->q, job->padded, block->count, size, .factor = factor};
 }
 
 static void attend(const attention_job *job, queries *block, int worker) {
@@ -172,7 +171,11 @@ static void attend(const attention_job *job, queries *block, int worker) {
         log_sums[i] = (float)(block->largest[i] + lk_log_of_sum(block->sums[i]));
         block->sums[i] = 1 / block->sums[i];
     }
-    scatter(job, block, block->sums, args->out, args->heads * args->head_size);
+    job->cpu->kernels->scale_queries(block->result, args->head_size, block->count, block->sums);
+    lk_source out = result_rows(job, block, 1);
+    int64_t width = args->heads * args->head_size;
+    job->cpu->kernels->copy(args->out + block->row * width + block->head * args->head_size, width,
+                            &out);
 }
 
 /* Later blocks cost more, so the slices of a head take turns. */
@@ -191,12 +194,12 @@ static void forward_task(void *context, int64_t task, int worker) {
 static void copy_keys(const lk_cpu *cpu, void *context, int64_t first, int64_t end) {
     const attention_job *job = context;
     const lk_attention_args *args = job->args;
-    for (int64_t row = first; row < end; row++) {
-        float *k = cpu->shared + row * job->padded, *v = k + args->kv_heads * job->head_stride;
-        cpu->kernels->copy_rows(k, job->head_stride, args->k + row * args->stride, args->head_size,
-                                args->kv_heads, args->head_size, 1);
-        cpu->kernels->copy_rows(v, job->head_stride, args->v + row * args->stride, args->head_size,
-                                args->kv_heads, args->head_size, 1);
+    for (int64_t head = 0; head < 2 * args->kv_heads; head++) { /* keys, then values */
+        const float *from = (head < args->kv_heads ? args->k : args->v) + first * args->stride +
+                            head % args->kv_heads * args->head_size;
+        cpu->kernels->copy(
+            cpu->shared + head * job->head_stride + first * job->padded, job->padded,
+            &(lk_source){from, args->stride, end - first, args->head_size, .factor = 1});
     }
 }
 
@@ -234,12 +237,12 @@ static void spread(const attention_job *job, const queries *block, bool diagonal
                    const float *weights, const float *rows, float *to) {
     int64_t keys = diagonal ? block->count : BLOCK, step = diagonal ? DIAGONAL_STEP : BLOCK;
     for (int64_t key = 0; key < keys; key += step) {
-        float *c = to + key * job->padded;
         multiply(job,
-                 (lk_panel){lk_min(step, keys - key), lk_round_up(job->args->head_size, LK_LINE),
-                            block->count - key, .a = weights + key * STRIDE + key, .a_row = STRIDE,
-                            .a_step = 1, .b = rows + key * job->padded, .b_step = job->padded,
-                            .addend = diagonal ? NULL : c, .c = c, .c_stride = job->padded});
+                 &(lk_panel){lk_min(step, keys - key), lk_round_up(job->args->head_size, LK_LINE),
+                             block->count - key, .a = weights + key * STRIDE + key, .a_row = STRIDE,
+                             .a_step = 1, .b = rows + key * job->padded, .b_step = job->padded,
+                             .c_stride = job->padded},
+                 to + key * job->padded, !diagonal);
     }
 }
 
@@ -280,7 +283,9 @@ static void attend_backward(const attention_job *job, queries *block, int worker
         attend_block_backward(job, block, key);
         lk_pool_poll(job->cpu->pool, worker);
     }
-    scatter(job, block, NULL, job->dq, args->stride);
+    lk_source dq = result_rows(job, block, job->scale);
+    job->cpu->kernels->copy(job->dq + block->row * args->stride + block->head * size, args->stride,
+                            &dq);
 }
 
 /* A key's gradient gathers from all later queries, so slices take whole sequences. */
@@ -302,15 +307,14 @@ static void merge_heads(const lk_cpu *cpu, void *context, int64_t first, int64_t
     const attention_job *job = context;
     const lk_attention_args *args = job->args;
     int64_t size = args->head_size, group = args->heads / args->kv_heads;
-    for (int64_t head = 0; head < args->heads; head++) {
-        for (int64_t row = first; row < end; row++) {
-            int64_t from = (head * args->rows + row) * job->padded,
-                    to = row * args->stride + head / group * size;
-            const float *dk[] = {job->dk_by_head + from, job->dk + to};
-            const float *dv[] = {job->dv_by_head + from, job->dv + to};
-            cpu->kernels->sum(job->dk + to, dk, head % group ? 2 : 1, 1, 0, size);
-            cpu->kernels->sum(job->dv + to, dv, head % group ? 2 : 1, 1, 0, size);
-        }
+    for (int64_t head = 0; head < 2 * args->kv_heads; head++) { /* keys, then values */
+        float *sums = job->dk_by_head + head * group * job->head_stride + first * job->padded;
+        for (int64_t next = 1; next < group; next++)
+            cpu->kernels->add_scaled(sums, sums + next * job->head_stride,
+                                     (end - first) * job->padded, 1);
+        float *to = (head < args->kv_heads ? job->dk : job->dv) + first * args->stride;
+        cpu->kernels->copy(to + head % args->kv_heads * size, args->stride,
+                           &(lk_source){sums, job->padded, end - first, size, .factor = 1});
     }
 }
 

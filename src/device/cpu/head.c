@@ -41,7 +41,7 @@ static void softmax_rows(const lk_cpu *cpu, void *context, int64_t first, int64_
             (float)(lk_log_of_sum(sum) + ((double)largest - target_logit));
         logits[target] -= sum;
         work->factors[i] = args->scale / sum;
-        cpu->kernels->copy_rows(x, 0, x, 0, 1, args->width, work->factors[i]);
+        cpu->kernels->sum(x, (const float *[]){x}, 1, work->factors[i], 0, args->width);
     }
 }
 
@@ -81,7 +81,8 @@ static void run_batch(const lk_cpu *cpu, batch *work, bool first) {
                                        x,
                                        .addend = first ? NULL : args->dweight,
                                        .c = args->dweight,
-                                       .c_stride = width});
+                                       .c_stride = width,
+                                       .uneven = true});
 }
 
 /* Writes the results of the rows that are not counted, and returns the number of the others. */

@@ -3,35 +3,48 @@
 #ifndef LK_DEVICE_CPU_KERNELS_H
 #define LK_DEVICE_CPU_KERNELS_H
 
+#include "base/integers.h"
 #include "base/status.h"
 #include "device/operations.h"
 
 enum {
-    LK_TILE_ROWS = 6,     /* of the piece of a product that stays in registers */
-    LK_WIDEST_PANEL = 64, /* the most columns of that piece on any instruction set */
+    LK_TILE_ROWS = 6,      /* of the piece of a product that stays in registers */
+    LK_WIDEST_PANEL = 64,  /* the most columns of that piece on any instruction set */
     LK_SCORE_STRIDE = 112, /* of everything in attention that has a column per query */
-    LK_LINE = 16          /* floats in a cache line, and lanes in a reduction */
+    LK_LINE = 16           /* floats in a cache line, and lanes in a reduction */
 };
 
-/* Memory that is needed next: `runs` runs of `length` floats. */
-typedef struct lk_upcoming {
-    const float *start;
-    int64_t runs, length, stride;
-} lk_upcoming;
+/* With a line to spare, for stores that spill over. */
+static inline int64_t lk_tile_floats(int64_t depth) {
+    return LK_TILE_ROWS * lk_round_up(depth, LK_LINE) + LK_LINE;
+}
 
-/* c = a b + bias + addend, for at most panel_columns columns. Each element of a b is one chain of
- * fused multiply-adds in order of depth. */
+/* A matrix to copy: factor * values + other. */
+typedef struct lk_source {
+    const float *values;
+    int64_t stride, rows, columns;
+    float factor;
+    const float *other; /* laid out as `values`, or NULL */
+} lk_source;
+
+/* c = sign * (a b + bias) + addend */
+typedef struct lk_target {
+    float *c;
+    const float *addend; /* laid out as c, which it may be; or NULL, and then the sign is 1 */
+    const float *bias;   /* [columns] or NULL */
+    float sign;
+} lk_target;
+
+/* A product a b of at most panel_columns columns. Each element is one chain of fused multiply-adds
+ * in order of depth. */
 typedef struct lk_panel {
     int64_t rows, columns, depth;
-    const float *a; /* (row, k) is at row / 6 * a_tile + row % 6 * a_row + k * a_step */
-    int64_t a_tile, a_row, a_step;
-    const float *b; /* [depth, columns], readable up to a multiple of LK_LINE columns */
+    const float *a; /* (row, k) is at row * a_row + k * a_step */
+    int64_t a_row, a_step;
+    const float *b; /* [depth, columns], readable up to panel_columns */
     int64_t b_step;
-    const float *bias;   /* [columns] or NULL */
-    const float *addend; /* laid out as c, which it may be; or NULL */
-    float *c;
     int64_t c_stride;
-    lk_upcoming upcoming; /* prefetched a little at a time */
+    lk_target targets[2]; /* the second's c may be NULL */
 } lk_panel;
 
 /* Attention scores with a row per key and a column per query, so that a softmax runs down the
@@ -39,7 +52,7 @@ typedef struct lk_panel {
 typedef struct lk_scores {
     float *values;
     int64_t keys;    /* rows up to the next multiple of LK_LINE may be overwritten */
- int64_t queries; /* a multiple of LK_LINE */
+    int64_t queries; /* a multiple of LK_LINE */
     int64_t shift;
 } lk_scores;
 
@@ -47,13 +60,17 @@ typedef struct lk_kernels {
     const char *name;
     int64_t panel_columns;
 
+    /* For attention: operands in the cache, whole lines of columns, and one target without a bias.
+     * Either a_step is 1, or a_row is 1 and b_step is LK_SCORE_STRIDE. */
     void (*multiply)(const lk_panel *);
-    /* to[column * to_stride + row] = from[row * from_stride + column] */
-    void (*transpose)(float *to, int64_t to_stride, const float *from, int64_t from_stride,
-                      int64_t rows, int64_t columns);
-    /* Copies rows times `scale`, and fills them with zeros up to a multiple of LK_LINE columns. */
-    void (*copy_rows)(float *to, int64_t to_stride, const float *from, int64_t from_stride,
-                      int64_t rows, int64_t columns, float scale);
+    /* For a in tiles and b in rows of panel_columns or LK_LINE floats, whichever is more; it reads
+     * no stride of theirs. It prefetches the targets, and `upcoming` a little at a time. */
+    void (*multiply_streaming)(const lk_panel *, const lk_source *upcoming);
+    void (*copy)(float *to, int64_t stride, const lk_source *);
+    /* Fills the result with zeros up to multiples of LK_LINE rows and columns. */
+    void (*transpose)(float *to, int64_t stride, const lk_source *);
+    /* Lays out a, or its transpose, as tiles of [depth, LK_TILE_ROWS], lk_tile_floats apart. */
+    void (*make_tiles)(float *to, const lk_source *, bool transposed);
     float (*dot)(const float *a, const float *b, int64_t count);
     /* to += scale * from */
     void (*add_scaled)(float *to, const float *from, int64_t count, float scale);
@@ -82,6 +99,8 @@ typedef struct lk_kernels {
      * brought up to date. */
     void (*weigh_scores)(const lk_scores *, float *largest, float *sums, float *out,
                          int64_t head_size);
+    /* Multiplies each query's column by its factor, in whole lines of queries. */
+    void (*scale_queries)(float *columns, int64_t rows, int64_t queries, const float *factors);
     /* Scores become probabilities, and `gradients` those of the scores instead of those of the
      * probabilities. `expected` is each query's mean of the latter. */
     void (*weigh_scores_backward)(const lk_scores *, const float *log_sums, const float *expected,

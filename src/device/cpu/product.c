@@ -1,84 +1,128 @@
 /* Each task computes one rectangle of the result, so threads share nothing. For each slab of the
  * depth, a block of `a` stays in the second-level cache while narrow panels of `b` pass through
  * the first. A panel is copied just before its use and was prefetched during the one before, so
- * weights stream from memory behind the arithmetic. */
+ * weights stream from memory behind the arithmetic.
+ *
+ * A large product takes one level of Strassen's method: seven products of quarters, not eight.
+ * Their operands are summed while they are copied, and each result goes from the registers to
+ * every quarter that it belongs to, so the method needs no memory of its own. */
 #include "device/cpu/product.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 enum {
-    DEEPEST_SLAB = 384, /* fixed, because sums are split between slabs */
+    DEEPEST_SLAB = 320, /* fixed, because sums are split between slabs */
     TALLEST_BLOCK = 768,
     SMALLEST_TASK = 1 << 17 /* multiply-adds that are worth handing to another thread */
 };
 
+/* Quarters are numbered 0 and 1 across the top, and 2 and 3 across the bottom. */
+enum { NONE = -1 };
+
+/* The quarter `first`, with `second` added or subtracted. For a result it names the quarters that
+ * the result is added to, and added to or subtracted from. */
+typedef struct quarters {
+    int first, second;
+    float sign;
+} quarters;
+
+typedef struct term {
+    quarters a, b, c;
+    bool starts_first, starts_second; /* no earlier term goes to that quarter of c */
+} term;
+
+static const term whole[] = {{{0, NONE, 1}, {0, NONE, 1}, {0, NONE, 1}, true, false}};
+static const term strassen[] = {
+    {{0, 3, 1}, {0, 3, 1}, {0, 3, 1}, true, true},
+    {{2, 3, 1}, {0, NONE, 1}, {2, 3, -1}, true, false},
+    {{3, NONE, 1}, {2, 0, -1}, {0, 2, 1}, false, false},
+    {{1, 3, -1}, {2, 3, 1}, {0, NONE, 1}, false, false},
+    {{0, 1, 1}, {3, NONE, 1}, {1, 0, -1}, true, false},
+    {{0, NONE, 1}, {1, 3, -1}, {1, 3, 1}, false, false},
+    {{2, 0, -1}, {0, 1, 1}, {3, NONE, 1}, false, false},
+};
+
 typedef struct product_job {
     const lk_cpu *cpu;
-    const lk_product *product;
+    lk_product product; /* with the sizes of a quarter, if it has seven terms */
+    const term *terms;
+    int term_count;
     int64_t slab;
     int64_t row_parts, column_parts; /* the grid of tasks */
 } product_job;
 
+/* One panel of one term of a task's rectangle. */
+typedef struct place {
+    int64_t k, column;
+    int term;
+} place;
+
+typedef struct rectangle {
+    int64_t row, rows, first_column, end_column;
+} rectangle;
+
 lk_scratch_need lk_product_scratch(const lk_device_limits *limits) {
     if (limits->rows == 0) return (lk_scratch_need){0};
-    return (lk_scratch_need){.per_worker = DEEPEST_SLAB * (LK_WIDEST_PANEL + TALLEST_BLOCK)};
+    return (lk_scratch_need){.per_worker =
+                                 DEEPEST_SLAB * LK_WIDEST_PANEL +
+                                 TALLEST_BLOCK / LK_TILE_ROWS * lk_tile_floats(DEEPEST_SLAB)};
 }
 
 static const float *element(const lk_matrix *matrix, int64_t i, int64_t j) {
     return matrix->data + (matrix->transposed ? j * matrix->stride + i : i * matrix->stride + j);
 }
 
-/* Copies a transposed block into tiles of [depth, LK_TILE_ROWS]. Eight steps at a time fill whole
- * cache lines. */
-static void pack_tiles(float *to, const float *from, int64_t stride, int64_t rows, int64_t depth) {
-    int64_t whole = rows - rows % LK_TILE_ROWS;
-    for (int64_t k = 0; k < depth; k += 8) {
-        int64_t end = lk_min(k + 8, depth);
-        for (int64_t row = 0; row < whole; row += LK_TILE_ROWS)
-            for (int64_t step = k; step < end; step++)
-                memcpy(to + row * depth + step * LK_TILE_ROWS, from + step * stride + row,
-                       LK_TILE_ROWS * sizeof(float));
-        for (int64_t row = whole; row < rows; row++)
-            for (int64_t step = k; step < end; step++)
-                to[whole * depth + step * LK_TILE_ROWS + row - whole] = from[step * stride + row];
-    }
+/* A piece of one quarter or of a sum of two, as it lies in memory. Quarters are `height` by
+ * `width`. */
+static lk_source piece_of(const lk_matrix *matrix, quarters sum, int64_t height, int64_t width,
+                          int64_t i, int64_t rows, int64_t j, int64_t columns) {
+    lk_source piece = {
+        .values = element(matrix, sum.first / 2 * height + i, sum.first % 2 * width + j),
+        .stride = matrix->stride,
+        .rows = matrix->transposed ? columns : rows,
+        .columns = matrix->transposed ? rows : columns,
+        .factor = sum.sign,
+    };
+    if (sum.second == NONE) return piece;
+    piece.other = piece.values;
+    piece.values = element(matrix, sum.second / 2 * height + i, sum.second % 2 * width + j);
+    return piece;
 }
 
-static void prepare_block(lk_panel *panel, const lk_matrix *a, int64_t row, int64_t k,
-                          float *space) {
-    if (a->transposed) {
-        pack_tiles(space, element(a, row, k), a->stride, panel->rows, panel->depth);
-        panel->a = space;
-        panel->a_tile = LK_TILE_ROWS * panel->depth;
-        panel->a_row = 1;
-        panel->a_step = LK_TILE_ROWS;
-    } else {
-        panel->a = element(a, row, k);
-        panel->a_tile = LK_TILE_ROWS * a->stride;
-        panel->a_row = a->stride;
-        panel->a_step = 1;
-    }
+static int64_t depth_at(const product_job *job, place at) {
+    return lk_min(job->slab, job->product.depth - at.k);
 }
 
-static void pack_panel(const lk_kernels *kernels, const lk_panel *panel, const lk_matrix *b,
-                       int64_t k, int64_t column, float *space) {
-    const float *from = element(b, k, column);
-    if (!b->transposed) {
-        kernels->copy_rows(space, panel->b_step, from, b->stride, panel->depth, panel->columns, 1);
-        return;
-    }
-    if (panel->columns % LK_LINE)
-        memset(space, 0, (size_t)(panel->depth * panel->b_step) * sizeof(float));
-    kernels->transpose(space, panel->b_step, from, b->stride, panel->columns, panel->depth);
+static int64_t columns_at(const product_job *job, const rectangle *area, place at) {
+    return lk_min(job->cpu->kernels->panel_columns, area->end_column - at.column);
 }
 
-static lk_upcoming source_of(const lk_matrix *b, int64_t k, int64_t depth, int64_t column,
-                             int64_t columns) {
-    if (depth <= 0) return (lk_upcoming){0};
-    const float *start = element(b, k, column);
-    return b->transposed ? (lk_upcoming){start, columns, depth, b->stride}
-                         : (lk_upcoming){start, depth, columns, b->stride};
+static lk_source panel_source(const product_job *job, const rectangle *area, place at) {
+    const lk_product *product = &job->product;
+    if (at.k >= product->depth) return (lk_source){0};
+    return piece_of(&product->b, job->terms[at.term].b, product->depth, product->columns, at.k,
+                    depth_at(job, at), at.column, columns_at(job, area, at));
+}
+
+static place next_place(const product_job *job, const rectangle *area, place at) {
+    at.column += job->cpu->kernels->panel_columns;
+    if (at.column < area->end_column) return at;
+    if (at.term + 1 < job->term_count) return (place){at.k, area->first_column, at.term + 1};
+    return (place){at.k + job->slab, area->first_column, 0};
+}
+
+static lk_source block_source(const product_job *job, const rectangle *area, place at) {
+    const lk_product *product = &job->product;
+    return piece_of(&product->a, job->terms[at.term].a, product->rows, product->depth, area->row,
+                    area->rows, at.k, depth_at(job, at));
+}
+
+static lk_target target_of(const lk_product *product, int quarter, float sign, bool starts,
+                           int64_t row, int64_t column) {
+    if (quarter == NONE) return (lk_target){0};
+    column += quarter % 2 * product->columns;
+    int64_t at = (quarter / 2 * product->rows + row) * product->c_stride + column;
+    const float *addend = starts ? product->addend : product->c;
+    return (lk_target){product->c + at, addend ? addend + at : NULL,
+                       starts && product->bias ? product->bias + column : NULL, sign};
 }
 
 /* Where part `part` of `parts` starts, when `count` is cut at multiples of `unit`. */
@@ -86,59 +130,66 @@ static int64_t cut(int64_t count, int64_t unit, int64_t part, int64_t parts) {
     return lk_min(lk_divide_up(count, unit) * part / parts * unit, count);
 }
 
+static rectangle rectangle_of(const product_job *job, int64_t task) {
+    int64_t rows = job->product.rows, columns = job->product.columns;
+    int64_t down = task / job->column_parts, across = task % job->column_parts;
+    int64_t row = cut(rows, LK_TILE_ROWS, down, job->row_parts);
+    int64_t width = job->cpu->kernels->panel_columns;
+    return (rectangle){row, cut(rows, LK_TILE_ROWS, down + 1, job->row_parts) - row,
+                       cut(columns, width, across, job->column_parts),
+                       cut(columns, width, across + 1, job->column_parts)};
+}
+
 static void multiply_rectangle(void *context, int64_t task, int worker) {
     const product_job *job = context;
-    const lk_product *product = job->product;
+    const lk_product *product = &job->product;
     const lk_kernels *kernels = job->cpu->kernels;
-    int64_t width = kernels->panel_columns;
-    int64_t down = task / job->column_parts, across = task % job->column_parts;
-    int64_t row = cut(product->rows, LK_TILE_ROWS, down, job->row_parts);
-    int64_t first = cut(product->columns, width, across, job->column_parts);
-    int64_t end = cut(product->columns, width, across + 1, job->column_parts);
-    float *panel_space = lk_worker_scratch(job->cpu, worker);
-    float *block_space = panel_space + DEEPEST_SLAB * LK_WIDEST_PANEL;
-    lk_panel panel = {
-        .rows = cut(product->rows, LK_TILE_ROWS, down + 1, job->row_parts) - row,
-        .b = panel_space,
-        .b_step = lk_round_up(width, LK_LINE),
-        .c_stride = product->c_stride,
-    };
-    for (int64_t k = 0; k < product->depth; k += job->slab) {
-        panel.depth = lk_min(job->slab, product->depth - k);
-        prepare_block(&panel, &product->a, row, k, block_space);
-        for (int64_t column = first; column < end; column += width) {
-            int64_t at = row * product->c_stride + column;
-            const float *addend = k ? product->c : product->addend;
-            panel.columns = lk_min(width, end - column);
-            panel.c = product->c + at;
-            panel.addend = addend ? addend + at : NULL;
-            panel.bias = k == 0 && product->bias ? product->bias + column : NULL;
-            bool last = column + width >= end;
-            int64_t next_k = last ? k + job->slab : k, next = last ? first : column + width;
-            panel.upcoming =
-                source_of(&product->b, next_k, lk_min(job->slab, product->depth - next_k), next,
-                          lk_min(width, end - next));
-            pack_panel(kernels, &panel, &product->b, k, column, panel_space);
-            kernels->multiply(&panel);
-            lk_pool_poll(job->cpu->pool, worker);
+    float *space = lk_worker_scratch(job->cpu, worker),
+          *tiles = space + DEEPEST_SLAB * LK_WIDEST_PANEL;
+    rectangle area = rectangle_of(job, task);
+    lk_panel panel = {.rows = area.rows,
+                      .a = tiles,
+                      .b = space,
+                      .b_step = lk_round_up(kernels->panel_columns, LK_LINE),
+                      .c_stride = product->c_stride};
+    place at = {.column = area.first_column};
+    lk_source source = panel_source(job, &area, at);
+    while (at.k < product->depth) {
+        const term *now = &job->terms[at.term];
+        panel.depth = depth_at(job, at);
+        panel.columns = columns_at(job, &area, at);
+        panel.targets[0] = target_of(product, now->c.first, 1, now->starts_first && at.k == 0,
+                                     area.row, at.column);
+        panel.targets[1] = target_of(product, now->c.second, now->c.sign,
+                                     now->starts_second && at.k == 0, area.row, at.column);
+        if (at.column == area.first_column) {
+            lk_source block = block_source(job, &area, at);
+            kernels->make_tiles(tiles, &block, product->a.transposed);
         }
+        (product->b.transposed ? kernels->transpose : kernels->copy)(space, panel.b_step, &source);
+        at = next_place(job, &area, at);
+        source = panel_source(job, &area, at);
+        kernels->multiply_streaming(&panel, &source);
+        lk_pool_poll(job->cpu->pool, worker);
     }
 }
 
 /* Picks the grid whose busiest thread has the least to do, counting the copies. */
 static void choose_grid(product_job *job) {
-    const lk_product *product = job->product;
+    const lk_product *product = &job->product;
     int64_t width = job->cpu->kernels->panel_columns;
-    int64_t tiles = lk_divide_up(product->rows, LK_TILE_ROWS),
-            panels = lk_divide_up(product->columns, width);
-    int64_t tallest = lk_min(job->cpu->cache_floats * 3 / 4 / job->slab, TALLEST_BLOCK);
-    int64_t fewest = lk_divide_up(tiles, lk_max(tallest / LK_TILE_ROWS, 1));
+    int64_t tiles = lk_divide_up(product->rows, LK_TILE_ROWS);
+    int64_t panels = lk_divide_up(product->columns, width);
+    int64_t tallest = lk_min(job->cpu->cache_floats / job->slab, TALLEST_BLOCK);
+    int64_t fewest_down = lk_divide_up(tiles, lk_max(tallest / LK_TILE_ROWS, 1));
+    int64_t fewest_across = job->term_count == 1 ? 1 : lk_divide_up(product->columns, 1024);
     int64_t work = product->rows * product->columns * product->depth;
     int64_t threads = lk_max(lk_min(job->cpu->threads, work / SMALLEST_TASK), 1);
-    int64_t copy_a = product->a.transposed ? 8 : 2, copy_b = 6; /* in multiply-adds, per element */
+    int64_t copy_a = 8, copy_b = 6; /* in multiply-adds, per element */
     int64_t best = INT64_MAX;
-    for (int64_t down = fewest; down < fewest + threads && down <= tiles; down++) {
-        for (int64_t across = 1; across <= threads && across <= panels; across++) {
+    for (int64_t down = fewest_down; down < fewest_down + threads && down <= tiles; down++) {
+        for (int64_t across = fewest_across; across < fewest_across + threads && across <= panels;
+             across++) {
             int64_t rows = lk_divide_up(tiles, down) * LK_TILE_ROWS;
             int64_t columns = lk_divide_up(panels, across) * width;
             int64_t cost =
@@ -151,10 +202,57 @@ static void choose_grid(product_job *job) {
     }
 }
 
-void lk_cpu_multiply(const lk_cpu *cpu, const lk_product *product) {
-    int64_t slabs = lk_divide_up(product->depth, DEEPEST_SLAB);
-    product_job job = {cpu, product, lk_round_up(lk_divide_up(product->depth, slabs), LK_LINE), 1,
-                       1};
+static void run_terms(const lk_cpu *cpu, lk_product product, const term *terms, int term_count) {
+    if (product.rows == 0 || product.columns == 0 || product.depth == 0) return;
+    int64_t slabs = lk_divide_up(product.depth, DEEPEST_SLAB);
+    int64_t slab = lk_round_up(lk_divide_up(product.depth, slabs), LK_LINE);
+    product_job job = {cpu, product, terms, term_count, slab, 1, 1};
     choose_grid(&job);
     lk_pool_run(cpu->pool, job.row_parts * job.column_parts, multiply_rectangle, &job);
+}
+
+/* The part of a product from row i, column j and depth k on, cut to these sizes. A part of the
+ * depth that is not the first adds to the result. */
+static lk_product part_of(lk_product product, int64_t i, int64_t rows, int64_t j, int64_t columns,
+                          int64_t k, int64_t depth) {
+    int64_t at = i * product.c_stride + j;
+    const float *addend = k ? product.c : product.addend;
+    product.a.data = element(&product.a, i, k);
+    product.b.data = element(&product.b, k, j);
+    return (lk_product){rows,
+                        columns,
+                        depth,
+                        product.a,
+                        product.b,
+                        product.bias && !k ? product.bias + j : NULL,
+                        addend ? addend + at : NULL,
+                        product.c + at,
+                        product.c_stride,
+                        product.uneven};
+}
+
+/* In a smaller product the extra copies cost as much as the eighth that is saved. */
+static bool worth_quartering(const lk_product *product) {
+    return !product->uneven && product->rows >= 512 && product->columns >= 512 &&
+           product->depth >= 256;
+}
+
+void lk_cpu_multiply(const lk_cpu *cpu, const lk_product *product) {
+    if (!worth_quartering(product)) {
+        run_terms(cpu, *product, whole, 1);
+        return;
+    }
+    /* The quarters are whole cache lines wide. What is left over takes plain products. */
+    int64_t rows = product->rows / 2 * 2, depth = product->depth / 2 * 2;
+    int64_t columns = product->columns - product->columns % (2 * LK_LINE);
+    run_terms(cpu, part_of(*product, 0, rows / 2, 0, columns / 2, 0, depth / 2), strassen, 7);
+    if (depth < product->depth)
+        run_terms(cpu, part_of(*product, 0, rows, 0, columns, depth, 1), whole, 1);
+    if (columns < product->columns)
+        run_terms(
+            cpu, part_of(*product, 0, rows, columns, product->columns - columns, 0, product->depth),
+            whole, 1);
+    if (rows < product->rows)
+        run_terms(cpu, part_of(*product, rows, 1, 0, product->columns, 0, product->depth), whole,
+                  1);
 }

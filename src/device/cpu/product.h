@@ -12,7 +12,7 @@ typedef struct lk_matrix {
     bool transposed;
 } lk_matrix;
 
-/* c = a b + bias + addend. No size is zero. */
+/* c = a b + bias + addend */
 typedef struct lk_product {
     int64_t rows, columns, depth;
     lk_matrix a;         /* [rows, depth] */
@@ -21,6 +21,9 @@ typedef struct lk_product {
     const float *addend; /* laid out as c, which it may be; or NULL */
     float *c;            /* [rows, columns] */
     int64_t c_stride;
+    /* The rows of c differ by many orders of magnitude. Strassen's method would leave the large
+     * ones' rounding errors in the small ones, and is not used. */
+    bool uneven;
 } lk_product;
 
 void lk_cpu_multiply(const lk_cpu *cpu, const lk_product *product);

@@ -26,8 +26,18 @@ static inline void vec_store(float *to, vec x) {
 static inline vec vec_load_first(const float *from, int count) {
     return _mm256_maskload_ps(from, first_lanes(count));
 }
+/* AMD processors take longer over a masked store than over these pieces. */
 static inline void vec_store_first(float *to, vec x, int count) {
-    _mm256_maskstore_ps(to, first_lanes(count), x);
+    __m128 rest = _mm256_castps256_ps128(x);
+    if (count & 4) {
+        _mm_storeu_ps(to, rest);
+        rest = _mm256_extractf128_ps(x, 1);
+    }
+    if (count & 2) {
+        _mm_storeu_si64(to + (count & 4), _mm_castps_si128(rest));
+        rest = _mm_movehl_ps(rest, rest);
+    }
+    if (count & 1) _mm_store_ss(to + (count & 6), rest);
 }
 static inline vec vec_add(vec a, vec b) {
     return _mm256_add_ps(a, b);
@@ -58,6 +68,9 @@ static inline vec vec_low_bits_to_exponent(vec x) {
 }
 static inline float vec_total(vec x) {
     return total_of_eight(x);
+}
+static inline void store_interleaved(float *to, const vec six[6]) {
+    interleave_eight_lanes(to, six);
 }
 
 #include "device/cpu/kernels/table.h"

@@ -60,9 +60,20 @@ static inline vec vec_if_less(vec a, vec b, vec then, vec otherwise) {
 static inline vec vec_low_bits_to_exponent(vec x) {
     return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(x), 23));
 }
+static inline __m256 upper_half(vec x) {
+    return _mm256_castpd_ps(_mm512_extractf64x4_pd(_mm512_castps_pd(x), 1));
+}
 static inline float vec_total(vec x) {
-    __m256 upper = _mm256_castpd_ps(_mm512_extractf64x4_pd(_mm512_castps_pd(x), 1));
-    return total_of_eight(_mm256_add_ps(_mm512_castps512_ps256(x), upper));
+    return total_of_eight(_mm256_add_ps(_mm512_castps512_ps256(x), upper_half(x)));
+}
+static inline void store_interleaved(float *to, const vec six[6]) {
+    __m256 lower[6], upper[6];
+    for (int i = 0; i < 6; i++) {
+        lower[i] = _mm512_castps512_ps256(six[i]);
+        upper[i] = upper_half(six[i]);
+    }
+    interleave_eight_lanes(to, lower);
+    interleave_eight_lanes(to + 48, upper);
 }
 
 #include "device/cpu/kernels/table.h"

@@ -62,6 +62,17 @@ static inline float vec_total(vec x) {
     return vpadds_f32(vadd_f32(vget_low_f32(x), vget_high_f32(x)));
 }
 
+static inline void store_interleaved(float *to, const vec six[6]) {
+    for (int half = 0; half < 2; half++, to += 12) {
+        vec pairs[3];
+        for (int i = 0; i < 3; i++)
+            pairs[i] = vzipq_f32(six[2 * i], six[2 * i + 1]).val[half];
+        vec_store(to, vcombine_f32(vget_low_f32(pairs[0]), vget_low_f32(pairs[1])));
+        vec_store(to + 4, vcombine_f32(vget_low_f32(pairs[2]), vget_high_f32(pairs[0])));
+        vec_store(to + 8, vcombine_f32(vget_high_f32(pairs[1]), vget_high_f32(pairs[2])));
+    }
+}
+
 static inline void transpose_square(float *to, int64_t to_stride, const float *from,
                                     int64_t from_stride) {
     float32x4x2_t even = vzipq_f32(vec_load(from), vec_load(from + 2 * from_stride));

@@ -74,6 +74,11 @@ static inline float vec_total(vec x) {
     return x;
 }
 
+/* Stores lane 0 of all six, then lane 1, and so on. */
+static inline void store_interleaved(float *to, const vec six[6]) {
+    memcpy(to, six, 6 * sizeof(float));
+}
+
 static inline void transpose_square(float *to, int64_t to_stride, const float *from,
                                     int64_t from_stride) {
     (void)to_stride;

@@ -8,7 +8,7 @@
 SPECIALIZED float sum_of_products(const float *a, const float *b, int64_t count) {
     lanes sum = lanes_all(0);
     for (int64_t i = 0; i < count; i += LK_LINE)
-        UNROLLED for (int p = 0; p < PARTS; p++) {
+        UNROLLED (p, PARTS) {
             int64_t at = i + p * LANES;
             sum.part[p] = vec_fma(load_until(a, at, count), load_until(b, at, count), sum.part[p]);
         }

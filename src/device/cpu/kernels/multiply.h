@@ -1,4 +1,4 @@
-/* The matrix product's innermost loops, and the copies that feed them. */
+/* The matrix product's innermost loops. */
 #ifndef LK_DEVICE_CPU_KERNELS_MULTIPLY_H
 #define LK_DEVICE_CPU_KERNELS_MULTIPLY_H
 
@@ -6,125 +6,155 @@
 
 enum { PANEL_COLUMNS = TILE_VECTORS * LANES };
 
+/* The piece of a product that stays in registers. Its sizes are constants after inlining. */
 typedef struct tile {
+    int rows, vectors;
+    int64_t columns;
     vec sums[LK_TILE_ROWS][TILE_VECTORS];
 } tile;
 
-SPECIALIZED void accumulate_tile(tile *sums, const lk_panel *panel, const float *a, int rows,
-                                 int vectors) {
+SPECIALIZED void accumulate_tile(tile *piece, const lk_panel *panel, const float *a, int64_t a_row,
+                                 int64_t a_step, int64_t b_step) {
     const float *b = panel->b;
-    int64_t a_row = panel->a_row, a_step = panel->a_step, b_step = panel->b_step;
-    UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < vectors; j++)
-        sums->sums[i][j] = vec_all(0);
-#pragma GCC unroll 2
-    for (int64_t left = panel->depth; left > 0; left--, a += a_step, b += b_step) {
+    int64_t depth = panel->depth;
+    UNROLLED (i, piece->rows)
+        UNROLLED (j, piece->vectors)
+            piece->sums[i][j] = vec_all(0);
+#pragma GCC unroll 4
+    do {
         vec across[TILE_VECTORS];
-        UNROLLED for (int j = 0; j < vectors; j++) across[j] = vec_load(b + j * LANES);
-        UNROLLED for (int i = 0; i < rows; i++) {
+        UNROLLED (j, piece->vectors)
+            across[j] = vec_load(b + j * LANES);
+        UNROLLED (i, piece->rows) {
             vec factor = vec_all(a[i * a_row]);
-            UNROLLED for (int j = 0; j < vectors; j++) sums->sums[i][j] =
-                vec_fma(factor, across[j], sums->sums[i][j]);
+            UNROLLED (j, piece->vectors)
+                piece->sums[i][j] = vec_fma(factor, across[j], piece->sums[i][j]);
+        }
+        a += a_step;
+        b += b_step;
+    } while (--depth);
+}
+
+SPECIALIZED void store_tile(const tile *piece, float *c, const float *addend, int64_t stride,
+                            const float *bias, float sign) {
+    int64_t columns = piece->columns;
+    UNROLLED (i, piece->rows) {
+        UNROLLED (j, piece->vectors) {
+            vec value = piece->sums[i][j];
+            if (bias) value = vec_add(value, load_until(bias, j * LANES, columns));
+            if (addend)
+                value = vec_fma(value, vec_all(sign),
+                                load_until(addend + i * stride, j * LANES, columns));
+            store_until(c + i * stride, j * LANES, columns, value);
         }
     }
 }
 
-SPECIALIZED void add_to_tile(tile *sums, const float *addend, int64_t stride, int rows, int vectors,
-                             int64_t columns) {
-    UNROLLED for (int i = 0; i < rows; i++, addend += stride)
-        UNROLLED for (int j = 0; j < vectors; j++)
-            sums->sums[i][j] = vec_add(sums->sums[i][j], load_until(addend, j * LANES, columns));
+/* The common cases come out without a branch. */
+SPECIALIZED void deliver_tile(const tile *piece, lk_target target, int64_t row, int64_t stride,
+                              bool streaming) {
+    float *c = target.c + row * stride;
+    if (streaming && target.bias)
+        store_tile(piece, c, target.addend ? target.addend + row * stride : NULL, stride,
+                   target.bias, target.sign);
+    else if (target.addend)
+        store_tile(piece, c, target.addend + row * stride, stride, NULL, target.sign);
+    else
+        store_tile(piece, c, NULL, stride, NULL, 1);
 }
 
-SPECIALIZED void multiply_tile(const lk_panel *panel, int64_t row, const float *a, int rows,
+SPECIALIZED void multiply_tile(const lk_panel *panel, bool streaming, int64_t row, int rows,
                                int vectors, int64_t columns) {
+    tile piece;
+    piece.rows = rows;
+    piece.vectors = vectors;
+    piece.columns = columns;
+    /* Each stride that is constant saves an instruction per step. */
+    const float *a = panel->a + (streaming ? row / LK_TILE_ROWS * lk_tile_floats(panel->depth)
+                                           : row * panel->a_row);
+    if (streaming)
+        accumulate_tile(&piece, panel, a, 1, LK_TILE_ROWS, lk_max(PANEL_COLUMNS, LK_LINE));
+    else if (panel->a_step == 1)
+        accumulate_tile(&piece, panel, a, panel->a_row, 1, panel->b_step);
+    else
+        accumulate_tile(&piece, panel, a, 1, panel->a_step, LK_SCORE_STRIDE);
+    for (int i = 0; i == 0 || (streaming && i == 1 && panel->targets[1].c); i++)
+        deliver_tile(&piece, panel->targets[i], row, panel->c_stride, streaming);
+}
+
+SPECIALIZED void prefetch_rows(const float *start, int64_t stride, int64_t rows, int64_t columns) {
+    for (int64_t i = 0; i < columns; i += LK_LINE)
+        for (int64_t row = 0; row < rows; row++)
+            __builtin_prefetch(start + row * stride + i);
+    if (((uintptr_t)start / sizeof(float) | (uintptr_t)stride) % LK_LINE == 0) return;
+    for (int64_t row = 0; row < rows; row++)
+        __builtin_prefetch(start + row * stride + columns - 1);
+}
+
+SPECIALIZED void prefetch_for_tile(const lk_panel *panel, int64_t row, int64_t columns,
+                                   const lk_source *upcoming, int64_t first, int64_t count) {
     int64_t stride = panel->c_stride;
-    float *c = panel->c + row * stride;
-    tile sums;
-    accumulate_tile(&sums, panel, a, rows, vectors);
-    if (panel->bias) add_to_tile(&sums, panel->bias, 0, rows, vectors, columns);
-    if (panel->addend)
-        add_to_tile(&sums, panel->addend + row * stride, stride, rows, vectors, columns);
-    UNROLLED for (int i = 0; i < rows; i++, c += stride) UNROLLED for (int j = 0; j < vectors; j++)
-        store_until(c, j * LANES, columns, sums.sums[i][j]);
+    UNROLLED (i, 2) {
+        const lk_target *target = &panel->targets[i];
+        if (!target->c) break;
+        prefetch_rows(target->c + row * stride, stride, LK_TILE_ROWS, columns);
+        if (target->addend && target->addend != target->c)
+            prefetch_rows(target->addend + row * stride, stride, LK_TILE_ROWS, columns);
+    }
+    count = lk_min(count, upcoming->rows - first);
+    if (count <= 0) return;
+    stride = upcoming->stride;
+    prefetch_rows(upcoming->values + first * stride, stride, count, upcoming->columns);
+    if (upcoming->other)
+        prefetch_rows(upcoming->other + first * stride, stride, count, upcoming->columns);
 }
 
-SPECIALIZED void prefetch_runs(const float *start, int64_t runs, int64_t length, int64_t stride) {
-    for (int64_t run = 0; run < runs; run++, start += stride) {
-        for (int64_t i = 0; i < length; i += LK_LINE)
-            __builtin_prefetch(start + i);
-        __builtin_prefetch(start + length - 1);
+SPECIALIZED void multiply_tiles(const lk_panel *panel, const lk_source *upcoming, bool streaming,
+                                int vectors, int64_t columns) {
+    int64_t rows = panel->rows, row = 0;
+    int64_t share = streaming ? lk_divide_up(upcoming->rows, lk_max(rows / LK_TILE_ROWS, 1)) : 0;
+    for (int64_t fetched = 0; row + LK_TILE_ROWS <= rows; row += LK_TILE_ROWS, fetched += share) {
+        if (streaming) prefetch_for_tile(panel, row, columns, upcoming, fetched, share);
+        multiply_tile(panel, streaming, row, LK_TILE_ROWS, vectors, columns);
     }
+    if (rows - row == 5) multiply_tile(panel, streaming, row, 5, vectors, columns);
+    if (rows - row == 4) multiply_tile(panel, streaming, row, 4, vectors, columns);
+    if (rows - row == 3) multiply_tile(panel, streaming, row, 3, vectors, columns);
+    if (rows - row == 2) multiply_tile(panel, streaming, row, 2, vectors, columns);
+    if (rows - row == 1) multiply_tile(panel, streaming, row, 1, vectors, columns);
 }
 
-SPECIALIZED void multiply_tiles(const lk_panel *panel, int vectors, int64_t columns) {
-    const lk_upcoming *next = &panel->upcoming;
-    int64_t whole = panel->rows / LK_TILE_ROWS, row = 0, fetched = 0;
-    int64_t share = next->runs ? lk_divide_up(next->runs, lk_max(whole, 1)) : 0;
-    const float *a = panel->a;
-    for (int64_t t = 0; t < whole; t++, row += LK_TILE_ROWS, a += panel->a_tile) {
-        int64_t runs = lk_min(share, next->runs - fetched), at = row * panel->c_stride;
-        if (runs)
-            prefetch_runs(next->start + fetched * next->stride, runs, next->length, next->stride);
-        fetched += runs;
-        prefetch_runs(panel->c + at, LK_TILE_ROWS, columns, panel->c_stride);
-        if (panel->addend && panel->addend != panel->c)
-            prefetch_runs(panel->addend + at, LK_TILE_ROWS, columns, panel->c_stride);
-        multiply_tile(panel, row, a, LK_TILE_ROWS, vectors, columns);
-    }
-    int64_t left = panel->rows - row;
-    if (left == 5) multiply_tile(panel, row, a, 5, vectors, columns);
-    if (left == 4) multiply_tile(panel, row, a, 4, vectors, columns);
-    if (left == 3) multiply_tile(panel, row, a, 3, vectors, columns);
-    if (left == 2) multiply_tile(panel, row, a, 2, vectors, columns);
-    if (left == 1) multiply_tile(panel, row, a, 1, vectors, columns);
+static void multiply_streaming(const lk_panel *panel, const lk_source *upcoming) {
+    int64_t columns = panel->columns;
+    if (columns == PANEL_COLUMNS)
+        multiply_tiles(panel, upcoming, true, TILE_VECTORS, PANEL_COLUMNS);
+    else if (columns > PANEL_COLUMNS / 2)
+        multiply_tiles(panel, upcoming, true, TILE_VECTORS, columns);
+    else
+        multiply_tiles(panel, upcoming, true, TILE_VECTORS / 2, columns);
 }
 
 static void multiply(const lk_panel *panel) {
-    int64_t columns = panel->columns, vectors = lk_divide_up(columns, LANES);
-    if (columns == PANEL_COLUMNS)
-        multiply_tiles(panel, TILE_VECTORS, PANEL_COLUMNS);
-    else if (vectors == TILE_VECTORS)
-        multiply_tiles(panel, TILE_VECTORS, columns);
-    else if (vectors == TILE_VECTORS - 1)
-        multiply_tiles(panel, TILE_VECTORS - 1, columns);
-    else if (TILE_VECTORS > 2)
-        vectors == 2 ? multiply_tiles(panel, 2, columns) : multiply_tiles(panel, 1, columns);
-}
-
-static void transpose(float *to, int64_t to_stride, const float *from, int64_t from_stride,
-                      int64_t rows, int64_t columns) {
-    int64_t square_rows = rows - rows % SQUARE, square_columns = columns - columns % SQUARE;
-    for (int64_t row = 0; row < square_rows; row += SQUARE)
-        for (int64_t column = 0; column < square_columns; column += SQUARE)
-            transpose_square(to + column * to_stride + row, to_stride,
-                             from + row * from_stride + column, from_stride);
-    for (int64_t row = square_columns < columns ? 0 : square_rows; row < rows; row++)
-        for (int64_t column = row < square_rows ? square_columns : 0; column < columns; column++)
-            to[column * to_stride + row] = from[row * from_stride + column];
-}
-
-SPECIALIZED void copy_scaled(float *to, int64_t to_stride, const float *from, int64_t from_stride,
-                             int64_t rows, int64_t columns, float scale) {
-    for (int64_t row = 0; row < rows; row++, to += to_stride, from += from_stride)
-        for (int64_t i = 0; i < lk_round_up(columns, LK_LINE); i += LANES)
-            vec_store(to + i, vec_multiply(load_until(from, i, columns), vec_all(scale)));
-}
-
-static void copy_rows(float *to, int64_t to_stride, const float *from, int64_t from_stride,
-                      int64_t rows, int64_t columns, float scale) {
-    if (columns == PANEL_COLUMNS)
-        copy_scaled(to, to_stride, from, from_stride, rows, PANEL_COLUMNS, scale);
+    if ((int)PANEL_COLUMNS <= LK_LINE || panel->columns == PANEL_COLUMNS)
+        multiply_tiles(panel, NULL, false, TILE_VECTORS, PANEL_COLUMNS);
+    else if (panel->columns == 3 * LANES)
+        multiply_tiles(panel, NULL, false, 3, 3 * LANES);
+    else if (panel->columns == 2 * LANES)
+        multiply_tiles(panel, NULL, false, 2, 2 * LANES);
     else
-        copy_scaled(to, to_stride, from, from_stride, rows, columns, scale);
+        multiply_tiles(panel, NULL, false, 1, LANES);
 }
 
 static double saturate(int64_t rounds, float *sink) {
     enum { CHAINS = LK_TILE_ROWS * TILE_VECTORS };
     vec chains[CHAINS], factor = vec_all(*sink);
-    UNROLLED for (int i = 0; i < CHAINS; i++) chains[i] = vec_all((float)i);
+    UNROLLED (i, CHAINS)
+        chains[i] = vec_all((float)i);
     for (int64_t round = 0; round < rounds; round++)
-        UNROLLED for (int i = 0; i < CHAINS; i++) chains[i] = vec_fma(factor, factor, chains[i]);
-    UNROLLED for (int i = 1; i < CHAINS; i++) chains[0] = vec_add(chains[0], chains[i]);
+        UNROLLED (i, CHAINS)
+            chains[i] = vec_fma(factor, factor, chains[i]);
+    UNROLLED (i, CHAINS - 1)
+        chains[0] = vec_add(chains[0], chains[i + 1]);
     *sink = vec_total(chains[0]);
     return 2.0 * LANES * CHAINS * (double)rounds;
 }

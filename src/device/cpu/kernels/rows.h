@@ -9,8 +9,8 @@ SPECIALIZED vec center_of(const lk_norm_args *args, const float *x) {
     if (args->kind == LK_NORM_RMS) return vec_all(0);
     lanes sum = lanes_all(0);
     for (int64_t i = 0; i < args->width; i += LK_LINE)
-        UNROLLED for (int p = 0; p < PARTS; p++) sum.part[p] =
-            vec_add(sum.part[p], load_until(x, i + p * LANES, args->width));
+        UNROLLED (p, PARTS)
+            sum.part[p] = vec_add(sum.part[p], load_until(x, i + p * LANES, args->width));
     return vec_all(lanes_total(sum) / (float)args->width);
 }
 
@@ -24,7 +24,7 @@ static void norm(const lk_norm_args *args, int64_t offset, float *y) {
     vec center = center_of(args, x);
     lanes squares = lanes_all(0);
     for (int64_t i = 0; i < width; i += LK_LINE)
-        UNROLLED for (int p = 0; p < PARTS; p++) {
+        UNROLLED (p, PARTS) {
             vec centered = vec_subtract(load_padded(x, i + p * LANES, width, center), center);
             squares.part[p] = vec_fma(centered, centered, squares.part[p]);
         }
@@ -45,7 +45,7 @@ static void norm_backward(const lk_norm_args *args, int64_t offset, const float 
     vec center = center_of(args, x);
     lanes squares = lanes_all(0), products = squares, gradients = squares;
     for (int64_t i = 0; i < width; i += LK_LINE)
-        UNROLLED for (int p = 0; p < PARTS; p++) {
+        UNROLLED (p, PARTS) {
             int64_t at = i + p * LANES;
             vec centered = vec_subtract(load_padded(x, at, width, center), center);
             vec dnormal = vec_multiply(load_until(dy, at, width), load_until(gain, at, width));
@@ -98,9 +98,11 @@ SPECIALIZED vec gelu_polynomial(vec x, float cubic) {
 
 /* These take one batch, of which `count` elements exist. SwiGLU's `up` lies `width` further on. */
 SPECIALIZED void open_gates(bool swiglu, const float *x, int64_t count, vec open[BATCH]) {
-    EACH(u) open[u] = load_until(x, u * LANES, count);
+    UNROLLED (u, BATCH)
+        open[u] = load_until(x, u * LANES, count);
     if (!swiglu) {
-        EACH(u) open[u] = gelu_polynomial(open[u], gelu_cubic);
+        UNROLLED (u, BATCH)
+            open[u] = gelu_polynomial(open[u], gelu_cubic);
     }
     batch_sigmoid(open);
 }
@@ -108,17 +110,18 @@ SPECIALIZED void open_gates(bool swiglu, const float *x, int64_t count, vec open
 SPECIALIZED void activate(bool swiglu, const float *x, int64_t width, int64_t count, float *y) {
     vec open[BATCH];
     open_gates(swiglu, x, count, open);
-    EACH(u) {
+    UNROLLED (u, BATCH) {
         vec value = load_until(x, u * LANES, count);
         if (swiglu) value = vec_multiply(value, load_until(x + width, u * LANES, count));
         store_until(y, u * LANES, count, vec_multiply(value, open[u]));
     }
 }
 
-SPECIALIZED void activate_backward(bool swiglu, const float *x, int64_t width, int64_t count, const float *dy, float *dx) {
+SPECIALIZED void activate_backward(bool swiglu, const float *x, int64_t width, int64_t count,
+                                   const float *dy, float *dx) {
     vec open[BATCH];
     open_gates(swiglu, x, count, open);
-    EACH(u) {
+    UNROLLED (u, BATCH) {
         vec value = load_until(x, u * LANES, count);
         vec passed = vec_multiply(load_until(dy, u * LANES, count), open[u]);
         vec growth = swiglu ? value : gelu_polynomial(value, 3 * gelu_cubic); /* x f'(x) */
@@ -141,7 +144,8 @@ static void activation(const lk_activation_args *args, int64_t row, float *y) {
     if (i < width) activate(swiglu, x + i, width, width - i, y + i);
 }
 
-static void activation_backward(const lk_activation_args *args, int64_t row, const float *dy, float *dx) {
+static void activation_backward(const lk_activation_args *args, int64_t row, const float *dy,
+                                float *dx) {
     bool swiglu = args->kind == LK_SWIGLU;
     int64_t width = args->width, offset = row * (swiglu ? 2 * width : width), i = 0;
     const float *x = args->x + offset;

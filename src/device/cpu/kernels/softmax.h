@@ -7,12 +7,15 @@
 
 static float largest_of(const float *x, int64_t count) {
     vec largest[BATCH], lowest = vec_all(-INFINITY);
-    EACH(u) largest[u] = lowest;
+    UNROLLED (u, BATCH)
+        largest[u] = lowest;
     for (int64_t i = 0; i < count; i += BATCH_FLOATS) {
-        EACH(u) largest[u] = vec_max(load_padded(x, i + u * LANES, count, lowest), largest[u]);
+        UNROLLED (u, BATCH)
+            largest[u] = vec_max(load_padded(x, i + u * LANES, count, lowest), largest[u]);
     }
     float each[BATCH_FLOATS], result = -INFINITY;
-    EACH(u) vec_store(each + u * LANES, largest[u]);
+    UNROLLED (u, BATCH)
+        vec_store(each + u * LANES, largest[u]);
     for (int i = 0; i < BATCH_FLOATS; i++)
         if (each[i] > result) result = each[i];
     return result;
@@ -20,10 +23,13 @@ static float largest_of(const float *x, int64_t count) {
 
 SPECIALIZED void exponentiate_batch(float *x, int64_t count, vec top, lanes *sum) {
     vec powers[BATCH];
-    EACH(u) powers[u] = vec_subtract(load_padded(x, u * LANES, count, vec_all(-INFINITY)), top);
+    UNROLLED (u, BATCH)
+        powers[u] = vec_subtract(load_padded(x, u * LANES, count, vec_all(-INFINITY)), top);
     batch_exp(powers);
-    EACH(u) store_until(x, u * LANES, count, powers[u]);
-    EACH(u) sum->part[u % PARTS] = vec_add(sum->part[u % PARTS], powers[u]);
+    UNROLLED (u, BATCH)
+        store_until(x, u * LANES, count, powers[u]);
+    UNROLLED (u, BATCH)
+        sum->part[u % PARTS] = vec_add(sum->part[u % PARTS], powers[u]);
 }
 
 static float exponentiate(float *x, int64_t count, float *largest) {
@@ -43,43 +49,62 @@ SPECIALIZED int64_t mask_scores(const lk_scores *scores, int64_t query) {
     int64_t keys = lk_round_up(scores->keys, BATCH);
     for (int64_t key = lk_max(last_seen + 1, 0); key < keys; key++) {
         float *at = scores->values + key * LK_SCORE_STRIDE + query;
-        vec_store(at, vec_if_less(vec_lane_numbers(), vec_all((float)(key - last_seen)), vec_all(-INFINITY), vec_load(at)));
+        vec_store(at, vec_if_less(vec_lane_numbers(), vec_all((float)(key - last_seen)),
+                                  vec_all(-INFINITY), vec_load(at)));
     }
     return keys * LK_SCORE_STRIDE;
 }
 
 SPECIALIZED void exponentiate_keys(float *column, vec top, vec powers[BATCH]) {
-    EACH(u) powers[u] = vec_subtract(vec_load(column + u * LK_SCORE_STRIDE), top);
+    UNROLLED (u, BATCH)
+        powers[u] = vec_subtract(vec_load(column + u * LK_SCORE_STRIDE), top);
     batch_exp(powers);
-    EACH(u) vec_store(column + u * LK_SCORE_STRIDE, powers[u]);
+    UNROLLED (u, BATCH)
+        vec_store(column + u * LK_SCORE_STRIDE, powers[u]);
 }
 
-static void weigh_scores(const lk_scores *scores, float *largest, float *sums, float *out, int64_t head_size) {
+SPECIALIZED void scale_column(float *column, int64_t rows, vec factor) {
+#pragma GCC unroll 2
+    for (int64_t at = 0; at < rows * LK_SCORE_STRIDE; at += LK_SCORE_STRIDE)
+        vec_store(column + at, vec_multiply(vec_load(column + at), factor));
+}
+
+static void scale_queries(float *columns, int64_t rows, int64_t queries, const float *factors) {
+    for (int64_t query = 0; query < queries; query += LANES)
+        scale_column(columns + query, rows, vec_load(factors + query));
+}
+
+static void weigh_scores(const lk_scores *scores, float *largest, float *sums, float *out,
+                         int64_t head_size) {
     for (int64_t query = 0; query < scores->queries; query += LANES) {
         float *column = scores->values + query;
         int64_t end = mask_scores(scores, query);
         vec before = vec_load(largest + query), top = before, sum = vec_all(0), batch[BATCH];
-        EACH(u) batch[u] = before;
+        UNROLLED (u, BATCH)
+            batch[u] = before;
         for (int64_t at = 0; at < end; at += BATCH * LK_SCORE_STRIDE) {
-            EACH(u) batch[u] = vec_max(vec_load(column + at + u * LK_SCORE_STRIDE), batch[u]);
+            UNROLLED (u, BATCH)
+                batch[u] = vec_max(vec_load(column + at + u * LK_SCORE_STRIDE), batch[u]);
         }
-        EACH(u) top = vec_max(batch[u], top);
+        UNROLLED (u, BATCH)
+            top = vec_max(batch[u], top);
         for (int64_t at = 0; at < end; at += BATCH * LK_SCORE_STRIDE) {
             exponentiate_keys(column + at, top, batch);
-            EACH(u) sum = vec_add(sum, batch[u]);
+            UNROLLED (u, BATCH)
+                sum = vec_add(sum, batch[u]);
         }
-        EACH(u) batch[u] = vec_subtract(before, top);
+        UNROLLED (u, BATCH)
+            batch[u] = vec_subtract(before, top);
         batch_exp(batch);
         vec shrink = batch[0];
         vec_store(largest + query, top);
         vec_store(sums + query, vec_fma(vec_load(sums + query), shrink, sum));
-#pragma GCC unroll 2
-        for (int64_t at = query; at < head_size * LK_SCORE_STRIDE; at += LK_SCORE_STRIDE)
-            vec_store(out + at, vec_multiply(vec_load(out + at), shrink));
+        scale_column(out + query, head_size, shrink);
     }
 }
 
-static void weigh_scores_backward(const lk_scores *scores, const float *log_sums, const float *expected, float *gradients) {
+static void weigh_scores_backward(const lk_scores *scores, const float *log_sums,
+                                  const float *expected, float *gradients) {
     float *values = scores->values;
     for (int64_t query = 0; query < scores->queries; query += LANES) {
         int64_t end = mask_scores(scores, query);
@@ -87,9 +112,10 @@ static void weigh_scores_backward(const lk_scores *scores, const float *log_sums
         for (int64_t at = query; at < end; at += BATCH * LK_SCORE_STRIDE) {
             vec weights[BATCH];
             exponentiate_keys(values + at, log_sum, weights);
-            EACH(u) {
+            UNROLLED (u, BATCH) {
                 float *gradient = gradients + at + u * LK_SCORE_STRIDE;
-                vec_store(gradient, vec_multiply(weights[u], vec_subtract(vec_load(gradient), mean)));
+                vec_store(gradient,
+                          vec_multiply(weights[u], vec_subtract(vec_load(gradient), mean)));
             }
         }
     }

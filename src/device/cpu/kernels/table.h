@@ -3,6 +3,7 @@
 #ifndef LK_DEVICE_CPU_KERNELS_TABLE_H
 #define LK_DEVICE_CPU_KERNELS_TABLE_H
 
+#include "device/cpu/kernels/copy.h"
 #include "device/cpu/kernels/flat.h"
 #include "device/cpu/kernels/multiply.h"
 #include "device/cpu/kernels/rows.h"
@@ -13,8 +14,10 @@ const lk_kernels KERNELS = {
     .name = KERNELS_NAME,
     .panel_columns = PANEL_COLUMNS,
     .multiply = multiply,
+    .multiply_streaming = multiply_streaming,
+    .copy = copy,
     .transpose = transpose,
-    .copy_rows = copy_rows,
+    .make_tiles = make_tiles,
     .dot = dot,
     .add_scaled = add_scaled,
     .sum = sum,
@@ -28,6 +31,7 @@ const lk_kernels KERNELS = {
     .activation_backward = activation_backward,
     .exponentiate = exponentiate,
     .weigh_scores = weigh_scores,
+    .scale_queries = scale_queries,
     .weigh_scores_backward = weigh_scores_backward,
     .saturate = saturate,
 };

@@ -9,7 +9,9 @@
 
 /* For functions whose constant arguments must shape their loops. */
 #define SPECIALIZED static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 24")
+/* A loop over registers, whose count is constant after inlining. */
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define UNROLLED(i, count) _Pragma("GCC unroll 24") for (int i = 0; i < (count); i++)
 
 static inline vec vec_lane_numbers(void) {
     static const float numbers[LK_LINE] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -45,19 +47,22 @@ typedef struct lanes {
 
 SPECIALIZED lanes lanes_all(float x) {
     lanes all;
-    UNROLLED for (int p = 0; p < PARTS; p++) all.part[p] = vec_all(x);
+    UNROLLED (p, PARTS)
+        all.part[p] = vec_all(x);
     return all;
 }
 
 SPECIALIZED float lanes_total(lanes sum) {
-    UNROLLED for (int half = PARTS / 2; half > 0; half /= 2) UNROLLED for (int p = 0; p < half; p++)
-        sum.part[p] = vec_add(sum.part[p], sum.part[p + half]);
+#pragma GCC unroll 4
+    for (int half = PARTS / 2; half > 0; half /= 2)
+        UNROLLED (p, half)
+            sum.part[p] = vec_add(sum.part[p], sum.part[p + half]);
     return vec_total(sum.part[0]);
 }
 
-/* exp is one long chain of dependent steps, so it takes each step for a batch of vectors at once. */
+/* exp is one long chain of dependent steps, so it takes each step for a batch of vectors at once.
+ */
 enum { BATCH = PARTS > 4 ? PARTS : 4, BATCH_FLOATS = BATCH * LANES };
-#define EACH(u) UNROLLED for (int u = 0; u < BATCH; u++)
 
 /* Below -exp_range, exp is zero. What that drops could never change a sum that holds a 1, and
  * would breed subnormal numbers, which many processors handle slowly. */
@@ -66,24 +71,33 @@ static const float exp_range = 50.5F;
 /* In place, for x <= exp_range, to a relative error of 3e-7. exp(0) is 1, and NaN stays NaN. */
 SPECIALIZED void batch_exp(vec x[BATCH]) {
     /* Minimax for |x| <= log(2) / 2, highest power first. */
-    static const float polynomial[] = {0.008290315F, 0.04189793F, 0.16667636F, 0.4999915F, 0.9999997F, 1};
+    static const float polynomial[] = {0.008290315F, 0.04189793F, 0.16667636F,
+                                       0.4999915F,   0.9999997F,  1};
     /* Adding this rounds to an integer n, and leaves the exponent field of 2^(n - 54) in the low
      * bits. At -exp_range that field is zero, and so is the float. */
     vec rounder = vec_all(0x1.8p23F + 127 - 54), rounded[BATCH], rest[BATCH];
-    EACH(u) x[u] = vec_max(vec_all(-exp_range), x[u]);
-    EACH(u) rounded[u] = vec_fma(x[u], vec_all(1.44269504F), rounder);
-    EACH(u) rest[u] = vec_fma(vec_subtract(rounded[u], rounder), vec_all(-0.693147181F), x[u]);
-    EACH(u) x[u] = vec_all(polynomial[0] * 0x1p54F);
-    UNROLLED for (int i = 1; i < 6; i++) {
-        EACH(u) x[u] = vec_fma(x[u], rest[u], vec_all(polynomial[i] * 0x1p54F));
+    UNROLLED (u, BATCH)
+        x[u] = vec_max(vec_all(-exp_range), x[u]);
+    UNROLLED (u, BATCH)
+        rounded[u] = vec_fma(x[u], vec_all(1.44269504F), rounder);
+    UNROLLED (u, BATCH)
+        rest[u] = vec_fma(vec_subtract(rounded[u], rounder), vec_all(-0.693147181F), x[u]);
+    UNROLLED (u, BATCH)
+        x[u] = vec_all(polynomial[0] * 0x1p54F);
+    UNROLLED (i, 5) {
+        UNROLLED (u, BATCH)
+            x[u] = vec_fma(x[u], rest[u], vec_all(polynomial[i + 1] * 0x1p54F));
     }
-    EACH(u) x[u] = vec_multiply(x[u], vec_low_bits_to_exponent(rounded[u]));
+    UNROLLED (u, BATCH)
+        x[u] = vec_multiply(x[u], vec_low_bits_to_exponent(rounded[u]));
 }
 
 SPECIALIZED void batch_sigmoid(vec x[BATCH]) {
-    EACH(u) x[u] = vec_subtract(vec_all(0), vec_max(vec_all(-exp_range), x[u]));
+    UNROLLED (u, BATCH)
+        x[u] = vec_subtract(vec_all(0), vec_max(vec_all(-exp_range), x[u]));
     batch_exp(x);
-    EACH(u) x[u] = vec_divide(vec_all(1), vec_add(vec_all(1), x[u]));
+    UNROLLED (u, BATCH)
+        x[u] = vec_divide(vec_all(1), vec_add(vec_all(1), x[u]));
 }
 
 #endif
