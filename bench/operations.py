@@ -16,7 +16,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mode", choices=("step", "products"))
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
-    parser.add_argument("--rows", type=int, default=256, help="least tokens in a micro-batch")
+    parser.add_argument("--rows", type=int, default=512, help="least tokens in a micro-batch")
     parser.add_argument("--threads", type=int, default=1, help="for `step`")
     parser.add_argument("--repeats", type=int, default=5, help="the best one counts")
     options = parser.parse_args()

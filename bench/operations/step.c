@@ -56,7 +56,8 @@ static void linear(lk_device *device, const lk_linear_args *args, const float *r
 static void linear_backward(lk_device *device, const lk_linear_args *args, const float *dy,
                             float *dx) {
     begin(device)->linear_backward(device, args, dy, dx);
-    end(device, "linear_backward", 2 * linear_flops(args), 0);
+    end(device, "linear_backward",
+        ((dx != NULL) + (args->parts[0].dweight != NULL)) * linear_flops(args), 0);
 }
 
 /* Of one product over the causal half. */
@@ -102,10 +103,10 @@ static void activation(lk_device *device, const lk_activation_args *args, float 
 }
 
 static void activation_backward(lk_device *device, const lk_activation_args *args, const float *dy,
-                                float *dx) {
-    begin(device)->activation_backward(device, args, dy, dx);
+                                float *dx, float *y) {
+    begin(device)->activation_backward(device, args, dy, dx, y);
     end(device, "activation_backward", 0,
-        (args->kind == LK_SWIGLU ? 5 : 3) * args->rows * args->width);
+        (args->kind == LK_SWIGLU ? 6 : 4) * args->rows * args->width);
 }
 
 /* Every tensor's weights and gradient, each kind in one buffer. */

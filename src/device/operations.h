@@ -182,10 +182,11 @@ typedef struct lk_operations {
     void (*attention_backward)(lk_device *, const lk_attention_args *, const float *dout, float *dq,
                                float *dk, float *dv);
 
-    /* y and dy are [rows, width]; dx has the shape of x and may be x itself. */
+    /* y and dy are [rows, width]; dx has the shape of x and may be x itself. Backward writes y
+     * again, unless it is NULL, since that costs it little. */
     void (*activation)(lk_device *, const lk_activation_args *, float *y);
-    void (*activation_backward)(lk_device *, const lk_activation_args *, const float *dy,
-                                float *dx);
+    void (*activation_backward)(lk_device *, const lk_activation_args *, const float *dy, float *dx,
+                                float *y);
 
     void (*head_loss)(lk_device *, const lk_head_args *);
 

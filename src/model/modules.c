@@ -258,27 +258,37 @@ static void restore_activations(const lk_pass *pass, const lk_module *module) {
     }
     float *const *dinputs = &module->gradients[LK_INPUT_WEIGHT];
     if (dinputs[0] || dinputs[1] || dinputs[2]) normalize(pass, module);
-    if (module->kind == LK_MLP_MODULE && module->gradients[LK_OUTPUT_WEIGHT])
-        activate(pass, module);
     if (module->kind == LK_ATTENTION_MODULE && pass->config->qk_norm)
         prepare_queries_and_keys(pass, module);
+}
+
+/* From shared->dstream to the gradient of `projected`, in its place. The activation's backward
+ * also brings back its output, so the projection's own gradients wait for that. */
+static void mlp_backward(const lk_pass *pass, const lk_module *module) {
+    const lk_shared_activations *shared = pass->shared;
+    lk_device *device = pass->device;
+    lk_linear_args output = output_projection(pass, module), frozen = output;
+    frozen.parts[0].dweight = frozen.parts[0].dbias = NULL;
+    device->ops->linear_backward(device, &frozen, shared->dstream, shared->dactivated);
+    lk_activation_args function = activation(pass, module);
+    device->ops->activation_backward(device, &function, shared->dactivated, module->own->projected,
+                                     output.parts[0].dweight ? shared->activated : NULL);
+    device->ops->linear_backward(device, &output, shared->dstream, NULL);
 }
 
 void lk_block_backward(const lk_pass *pass, const lk_module *module) {
     const lk_shared_activations *shared = pass->shared;
     lk_device *device = pass->device;
     restore_activations(pass, module);
-    lk_linear_args output = output_projection(pass, module);
-    float *dprojected; /* the shape of `projected` */
+    const float *dprojected; /* the shape of `projected` */
     if (module->kind == LK_ATTENTION_MODULE) {
+        lk_linear_args output = output_projection(pass, module);
         device->ops->linear_backward(device, &output, shared->dstream, shared->dattended);
         attention_backward(pass, module);
         dprojected = shared->dqkv;
     } else {
-        device->ops->linear_backward(device, &output, shared->dstream, shared->dactivated);
-        lk_activation_args function = activation(pass, module);
-        dprojected = module->own->projected; /* this is the last read of its values */
-        device->ops->activation_backward(device, &function, shared->dactivated, dprojected);
+        mlp_backward(pass, module);
+        dprojected = module->own->projected;
     }
     lk_linear_args input = input_projection(pass, module);
     device->ops->linear_backward(device, &input, dprojected, shared->dnormed);

@@ -100,7 +100,8 @@ static void run_activation(trial *run, int variant) {
     x[0] = 1; /* keeps the largest result from being tiny */
     lk_activation_args args = {kind, rows, width, x};
     ops->activation(run->device, &args, trial_floats(run, rows * width, 1));
-    ops->activation_backward(run->device, &args, trial_floats(run, rows * width, 1), x);
+    float *y = variant % 3 ? trial_floats(run, rows * width, 1) : NULL;
+    ops->activation_backward(run->device, &args, trial_floats(run, rows * width, 1), x, y);
 }
 
 static const struct {

@@ -87,7 +87,7 @@ static void check_poison(float poison) {
     for (lk_activation_kind kind = LK_SWIGLU; kind <= LK_GELU_TANH; kind++) {
         lk_activation_args args = {kind, ROWS, WIDTH / 2, bad};
         ops->activation(run.device, &args, y);
-        ops->activation_backward(run.device, &args, good, dx);
+        ops->activation_backward(run.device, &args, good, dx, NULL);
         assert_false(all_finite(y, COUNT / 2) ||
                      all_finite(dx, kind == LK_SWIGLU ? COUNT : COUNT / 2));
     }

@@ -143,7 +143,7 @@ static void test_activation(void **state) {
         lk_activation_args args = {0};
         problem p = begin(activation, &args);
         args = (lk_activation_args){kind, ROWS, WIDTH, p.x};
-        p.ops->activation_backward(p.run.device, &args, p.dy, p.dx);
+        p.ops->activation_backward(p.run.device, &args, p.dy, p.dx, NULL);
         assert_gradient(&p, p.x, p.dx);
         trial_end(&p.run);
     }

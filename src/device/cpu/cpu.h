@@ -68,8 +68,8 @@ void lk_cpu_attention(lk_device *, const lk_attention_args *);
 void lk_cpu_attention_backward(lk_device *, const lk_attention_args *, const float *dout, float *dq,
                                float *dk, float *dv);
 void lk_cpu_activation(lk_device *, const lk_activation_args *, float *y);
-void lk_cpu_activation_backward(lk_device *, const lk_activation_args *, const float *dy,
-                                float *dx);
+void lk_cpu_activation_backward(lk_device *, const lk_activation_args *, const float *dy, float *dx,
+                                float *y);
 void lk_cpu_head_loss(lk_device *, const lk_head_args *);
 
 #endif

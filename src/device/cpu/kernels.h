@@ -89,8 +89,8 @@ typedef struct lk_kernels {
                           float *dx, float *dgain, float *dbias);
     void (*rope)(const lk_rope_args *, int64_t row, bool inverse, float *x);
     void (*activation)(const lk_activation_args *, int64_t row, float *y);
-    void (*activation_backward)(const lk_activation_args *, int64_t row, const float *dy,
-                                float *dx);
+    void (*activation_backward)(const lk_activation_args *, int64_t row, const float *dy, float *dx,
+                                float *y);
 
     /* x = exp(x - *largest), where *largest is set to the largest x. Returns their sum. */
     float (*exponentiate)(float *x, int64_t count, float *largest);

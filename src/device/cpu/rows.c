@@ -8,7 +8,8 @@ typedef struct row_job {
     const void *args;
     const float *in;
     float *out;
-    bool flag; /* `add` or `inverse` */
+    bool flag;   /* `add` or `inverse` */
+    float *also; /* a second output */
 } row_job;
 
 static void embed_rows(const lk_cpu *cpu, void *context, int64_t first, int64_t end) {
@@ -27,7 +28,7 @@ static void embed_rows(const lk_cpu *cpu, void *context, int64_t first, int64_t 
 void lk_cpu_embed(lk_device *device, const lk_embed_args *args, const float *table, bool add,
                   float *y) {
     lk_cpu_for_ranges((lk_cpu *)device, args->rows, args->width, embed_rows,
-                      &(row_job){args, table, y, add});
+                      &(row_job){args, table, y, .flag = add});
 }
 
 /* Rows may share a token, so threads divide the columns, by cache lines. */
@@ -43,7 +44,7 @@ static void embed_columns_backward(const lk_cpu *cpu, void *context, int64_t fir
 void lk_cpu_embed_backward(lk_device *device, const lk_embed_args *args, const float *dy,
                            float *dtable) {
     lk_cpu_for_ranges((lk_cpu *)device, lk_divide_up(args->width, LK_LINE), args->rows * LK_LINE,
-                      embed_columns_backward, &(row_job){args, dy, dtable, true});
+                      embed_columns_backward, &(row_job){args, dy, .out = dtable});
 }
 
 static void norm_rows(const lk_cpu *cpu, void *context, int64_t first, int64_t end) {
@@ -141,11 +142,11 @@ void lk_cpu_activation(lk_device *device, const lk_activation_args *args, float 
 static void activation_rows_backward(const lk_cpu *cpu, void *context, int64_t first, int64_t end) {
     const row_job *job = context;
     for (int64_t row = first; row < end; row++)
-        cpu->kernels->activation_backward(job->args, row, job->in, job->out);
+        cpu->kernels->activation_backward(job->args, row, job->in, job->out, job->also);
 }
 
 void lk_cpu_activation_backward(lk_device *device, const lk_activation_args *args, const float *dy,
-                                float *dx) {
+                                float *dx, float *y) {
     lk_cpu_for_ranges((lk_cpu *)device, args->rows, args->width, activation_rows_backward,
-                      &(row_job){.args = args, .in = dy, .out = dx});
+                      &(row_job){.args = args, .in = dy, .out = dx, .also = y});
 }

@@ -45,7 +45,7 @@ void lk_reference_attention_backward(lk_device *, const lk_attention_args *, con
                                      float *dq, float *dk, float *dv);
 void lk_reference_activation(lk_device *, const lk_activation_args *, float *y);
 void lk_reference_activation_backward(lk_device *, const lk_activation_args *, const float *dy,
-                                      float *dx);
+                                      float *dx, float *y);
 void lk_reference_head_loss(lk_device *, const lk_head_args *);
 
 #endif

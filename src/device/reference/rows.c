@@ -116,8 +116,8 @@ void lk_reference_activation(lk_device *device, const lk_activation_args *args, 
 }
 
 void lk_reference_activation_backward(lk_device *device, const lk_activation_args *args,
-                                      const float *dy, float *dx) {
-    (void)device;
+                                      const float *dy, float *dx, float *y) {
+    if (y) lk_reference_activation(device, args, y);
     int64_t width = args->width;
     for (int64_t row = 0; row < args->rows; row++) {
         for (int64_t i = 0; i < width; i++) {

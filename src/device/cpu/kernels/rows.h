@@ -118,7 +118,7 @@ SPECIALIZED void activate(bool swiglu, const float *x, int64_t width, int64_t co
 }
 
 SPECIALIZED void activate_backward(bool swiglu, const float *x, int64_t width, int64_t count,
-                                   const float *dy, float *dx) {
+                                   const float *dy, float *dx, float *y) {
     vec open[BATCH];
     open_gates(swiglu, x, count, open);
     UNROLLED (u, BATCH) {
@@ -127,9 +127,12 @@ SPECIALIZED void activate_backward(bool swiglu, const float *x, int64_t width, i
         vec growth = swiglu ? value : gelu_polynomial(value, 3 * gelu_cubic); /* x f'(x) */
         vec slope = vec_fma(growth, vec_subtract(vec_all(1), open[u]), vec_all(1));
         if (swiglu) {
-            slope = vec_multiply(slope, load_until(x + width, u * LANES, count));
+            vec up = load_until(x + width, u * LANES, count);
             store_until(dx + width, u * LANES, count, vec_multiply(passed, value));
+            slope = vec_multiply(slope, up);
+            value = vec_multiply(value, up);
         }
+        if (y) store_until(y, u * LANES, count, vec_multiply(value, open[u]));
         store_until(dx, u * LANES, count, vec_multiply(passed, slope));
     }
 }
@@ -145,15 +148,17 @@ static void activation(const lk_activation_args *args, int64_t row, float *y) {
 }
 
 static void activation_backward(const lk_activation_args *args, int64_t row, const float *dy,
-                                float *dx) {
+                                float *dx, float *y) {
     bool swiglu = args->kind == LK_SWIGLU;
     int64_t width = args->width, offset = row * (swiglu ? 2 * width : width), i = 0;
     const float *x = args->x + offset;
     dy += row * width;
     dx += offset;
+    if (y) y += row * width;
     for (; i + BATCH_FLOATS <= width; i += BATCH_FLOATS)
-        activate_backward(swiglu, x + i, width, BATCH_FLOATS, dy + i, dx + i);
-    if (i < width) activate_backward(swiglu, x + i, width, width - i, dy + i, dx + i);
+        activate_backward(swiglu, x + i, width, BATCH_FLOATS, dy + i, dx + i, y ? y + i : NULL);
+    if (i < width)
+        activate_backward(swiglu, x + i, width, width - i, dy + i, dx + i, y ? y + i : NULL);
 }
 
 #endif
