@@ -52,8 +52,8 @@ static bool create_file(const char *path) {
 }
 
 static bool strikes(const char *name) {
-    return is_armed(name) && chances++ >= number("FAULT_SKIP", 0) &&
-           (!getenv("FAULT_ONCE") || create_file(getenv("FAULT_ONCE")));
+    const char *once = getenv("FAULT_ONCE");
+    return is_armed(name) && chances++ >= number("FAULT_SKIP", 0) && (!once || create_file(once));
 }
 
 static uint64_t draw(uint64_t limit) {
@@ -149,7 +149,8 @@ int __wrap_remove(const char *path) {
 
 void __wrap_lk_progress(const lk_reporter *reporter, const char *task, long long done,
                         long long total) {
-    double end = strikes("slow_task") ? lk_clock_seconds() + busy_seconds : 0;
+    bool slow = strcmp(task, "tokenizing") == 0 && strikes("slow_tokenizing");
+    double end = slow ? lk_clock_seconds() + busy_seconds : 0;
     for (; lk_clock_seconds() < end; lk_sleep(0.05))
         __real_lk_progress(reporter, task, 0, total);
     __real_lk_progress(reporter, task, done, total);

@@ -125,6 +125,16 @@ static void redirect(int file, const char *path, int flags) {
     dup2(open(path, flags | O_CLOEXEC), file);
 }
 
+/* Telling MPI's leaks from ours costs each rank a second, so only some jobs do it. */
+static void choose_leak_check(const char *command) {
+    const char *options = getenv("ASAN_OPTIONS");
+    bool uses_mpi = strstr(command, "--world-size") || strstr(command, "--max-restarts") ||
+                    strstr(command, "mpiexec");
+    if (uses_mpi && !strstr(command, CHECK_LEAKS))
+        setenv("ASAN_OPTIONS",
+               formatted("%s:detect_leaks=0:fast_unwind_on_malloc=1", options ? options : ""), 1);
+}
+
 static void become(const job *started, char *command) {
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -132,6 +142,7 @@ static void become(const job *started, char *command) {
     redirect(STDOUT_FILENO, output_of(started).text, O_WRONLY);
     redirect(STDERR_FILENO, log_of(started).text, O_WRONLY);
     setenv("TEST_JOB", lk_path_format("%d", started->number).text, 1);
+    choose_leak_check(command);
     char *program = strstr(command, "FAULT=") ? FAULTY_PROGRAM : PROGRAM;
     char *words[MOST_WORDS] = {0};
     int count = 0;

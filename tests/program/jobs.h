@@ -26,6 +26,9 @@ int tear_down_jobs(void **state);
 #define TRAIN "lockstep train tiny.yaml "
 enum { TINY_STEPS = 8, TINY_BATCH = 6 };
 
+/* Under the sanitizers a job on several ranks is checked for leaks only with this word. */
+#define CHECK_LEAKS "TEST_LEAKS=1 "
+
 #define LENGTH(array) ((int)(sizeof(array) / sizeof *(array)))
 
 /* Memory that lasts until the end of the test. */

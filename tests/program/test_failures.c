@@ -56,7 +56,9 @@ static void a_stalled_rank_ends_a_job_under_plain_mpiexec(void **state) {
 static void a_rank_that_is_merely_busy_is_no_failure(void **state) {
     (void)state;
     const char *train = TRAIN "--world-size 2 --timeout 4 FAULT_RANK=0";
-    job *reading = start("%s --save reading FAULT=slow_task FAULT_ONCE=read", train);
+    write_words("uncached.txt", 2, 500);
+    job *reading = start(
+        "%s --save reading --data-path uncached.txt FAULT=slow_tokenizing FAULT_ONCE=read", train);
     job *computing =
         start("%s --save computing --micro-batch-size %d FAULT=slow_compute FAULT_STEP=2", train,
               TINY_BATCH);

@@ -5,7 +5,8 @@
 
 static void resume_through(const char *writers) {
     run(TRAIN "--save unbroken");
-    const char *train = formatted(TRAIN "--save run --ckpt-writers %s", writers);
+    const char *train =
+        formatted(CHECK_LEAKS TRAIN "--save run --trace --ckpt-writers %s", writers);
     /* Step 2 is in the warm-up, and step 5 in the decay. */
     assert_contains(run("%s --world-size 2 --zero-stage 1 --exit-interval 2", train)->log,
                     "stopped at step 2");
@@ -59,7 +60,7 @@ static void another_recipe_is_refused_by_its_field(void **state) {
     uint64_t before = folder_digest("run");
     for (int i = 0; i < LENGTH(changes); i++)
         refused(changes[i][0], TRAIN "--save run %s %s", changes[i][0], changes[i][1]);
-    refused("--lr was 0.01 and is now 0.5", TRAIN "--save run --lr 0.5 --world-size 2");
+    refused("--lr was 0.01 and is now 0.5", CHECK_LEAKS TRAIN "--save run --lr 0.5 --world-size 2");
     write_words("text.txt", 2, 1500);
     refused("has changed", TRAIN "--save run");
     assert_int_equal(folder_digest("run"), before);

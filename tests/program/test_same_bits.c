@@ -27,8 +27,8 @@ static const char *choose(int choice, uint64_t seed, int trial) {
     const char *values[MOST_VALUES] = {0};
     int count = 0;
     for (; choices[choice][count]; count++) {
-        uint64_t index = (uint64_t)(choice * 1000 + trial / 4 * 10 + count);
-        uint64_t place = lk_random_bits(seed, index) % (uint64_t)(count + 1);
+        int index = choice * 1000 + trial / 4 * 10 + count;
+        uint64_t place = lk_random_bits(seed, (uint64_t)index) % (uint64_t)(count + 1);
         values[count] = values[place];
         values[place] = choices[choice][count];
     }
@@ -157,7 +157,7 @@ static void eval_gives_one_answer_on_any_number_of_ranks(void **state) {
     job *started[] = {start("%s --world-size 2", eval), start("%s --world-size 5", eval),
                       start("%s --world-size 3 --zero-stage 3", eval)};
     const char *alone = run("%s", eval)->output;
-    for (int i = 0; i < LENGTH(started); i++)
+    for (int i = 0; i < 3; i++)
         assert_string_equal(succeeds(started[i])->output, alone);
     json_t *result = parse_json(alone);
     assert_int_equal(number_in(result, "tokens"), (strlen(text_of("other.txt")) - 1) / 9 * 9);

@@ -73,7 +73,7 @@ static void a_full_disk_is_reported_with_the_path_and_loses_nothing(void **state
         {"sync", "model.safetensors", ON_RANK_1},
         {"close", "optimizer.safetensors", ON_RANK_1},
         {"write", "model.safetensors", "FAULT_SKIP=3 --world-size 3 --zero-stage 3"},
-        {"write", "metrics.jsonl", "--world-size 2"},
+        {"write", "metrics.jsonl", CHECK_LEAKS "--world-size 2"},
         {"sync", "metrics.jsonl", ""},
         {"write", "checkpoint.json", ""},
         {"sync", "recipe.yaml", ""},

@@ -68,7 +68,7 @@ static void all_three_together(void **state) {
     static const char *const executions[] = {"--world-size 2", "--world-size 6 --zero-stage 3"};
     const char *recipe = LOCAL "--optimizer muon --grad-compression int8";
     check_executions(recipe, executions, LENGTH(executions));
-    check_resume(recipe, "--world-size 2", "--world-size 4");
+    check_resume(recipe, CHECK_LEAKS "--world-size 2", "--world-size 4");
 }
 
 static void a_nan_is_seen_before_rounding_and_across_workers(void **state) {
