@@ -142,6 +142,11 @@ static void become(const job *started, char *command) {
     redirect(STDOUT_FILENO, output_of(started).text, O_WRONLY);
     redirect(STDERR_FILENO, log_of(started).text, O_WRONLY);
     setenv("TEST_JOB", lk_path_format("%d", started->number).text, 1);
+    /* What a killed launcher or mpiexec leaves then goes with the scratch folder. */
+    lk_path scratch;
+    if (!realpath(".jobs", scratch.text)) _exit(127);
+    setenv("TMPDIR", scratch.text, 1);
+    setenv("OMPI_MCA_btl_vader_backing_directory", scratch.text, 1);
     choose_leak_check(command);
     char *program = strstr(command, "FAULT=") ? FAULTY_PROGRAM : PROGRAM;
     char *words[MOST_WORDS] = {0};
@@ -246,9 +251,6 @@ int set_up_jobs(void **state) {
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 || enter_scratch_folder(state) != 0) return -1;
     for (int i = 0; i < LENGTH(defaults); i++)
         setenv(defaults[i][0], defaults[i][1], 0);
-    /* A killed mpiexec leaves its files, which then go with the scratch folder. */
-    setenv("OMPI_MCA_btl_vader_backing_directory", *state, 1);
-    setenv("OMPI_MCA_orte_tmpdir_base", *state, 1);
     write_words("text.txt", 1, 1500);
     write_text("tiny.yaml", lk_path_format("data_path: text.txt\nnum_layers: 2\nhidden_size: 24\n"
                                            "num_attention_heads: 2\nnum_query_groups: 1\n"
