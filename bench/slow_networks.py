@@ -18,7 +18,16 @@ from pathlib import Path
 from typing import Any
 
 from contenders import BUILD, HOSTS, Lockstep, output_of, scratch_folder
-from report import Figure, Target, alternate, new_parser, note, print_method, print_table, print_targets
+from report import (
+    Figure,
+    Target,
+    alternate,
+    new_parser,
+    note,
+    print_method,
+    print_table,
+    print_targets,
+)
 from shapes import SHAPES
 
 MODEL = "--num-layers 4 --hidden-size 64 --seq-length 128 --global-batch-size 16"

@@ -36,11 +36,15 @@ static const figure figures[] = {
 };
 enum { FIGURES = sizeof figures / sizeof *figures };
 
+typedef struct figure_values {
+    int64_t of[FIGURES];
+} figure_values;
+
 typedef struct stage_plan {
     bool possible, fits;
     lk_forecast forecast;
-    lk_rank_forecast *ranks;
-    int64_t most[FIGURES]; /* over the ranks */
+    figure_values *ranks;
+    figure_values most;    /* over the ranks */
     lk_time_estimate time; /* 0 unless asked for */
 } stage_plan;
 
@@ -52,10 +56,6 @@ typedef struct job_plan {
     int lowest_fitting; /* or -1 */
 } job_plan;
 
-static int64_t figure_of(const lk_rank_forecast *rank, int index) {
-    return *(const int64_t *)((const char *)rank + figures[index].offset);
-}
-
 static lk_status settle_model(lk_options *options, lk_model_config *model) {
     if (options->init_from) {
         lk_path folder;
@@ -64,7 +64,9 @@ static lk_status settle_model(lk_options *options, lk_model_config *model) {
     }
     lk_tokenizer *tokenizer = NULL;
     if (!options->vocab_size)
-        LK_TRY(lk_tokenizer_open(options->tokenizer ? options->tokenizer : "bytes", &tokenizer));
+        LK_TRY(lk_tokenizer_open(
+            lk_locate_tokenizer(options->tokenizer ? options->tokenizer : "bytes").text,
+            &tokenizer));
     int64_t vocabulary = tokenizer ? lk_tokenizer_vocabulary(tokenizer) : 0;
     lk_tokenizer_close(tokenizer);
     return lk_settle_new_model(options, vocabulary, model);
@@ -82,11 +84,13 @@ static lk_status plan_stage(lk_arena *arena, const job_plan *job, const lk_workl
     stage->fits = true;
     double on_host = 0;
     for (int rank = 0; rank < job->world; rank++) {
-        stage->ranks[rank] = lk_forecast_rank(&stage->forecast, rank);
-        for (int f = 0; f < FIGURES; f++)
-            stage->most[f] = lk_max(stage->most[f], figure_of(&stage->ranks[rank], f));
-        on_host =
-            (rank % job->ranks_per_host ? on_host : 0) + (double)stage->ranks[rank].peak_bytes;
+        lk_rank_forecast forecast = lk_forecast_rank(&stage->forecast, rank);
+        for (int f = 0; f < FIGURES; f++) {
+            stage->ranks[rank].of[f] =
+                *(const int64_t *)((const char *)&forecast + figures[f].offset);
+            stage->most.of[f] = lk_max(stage->most.of[f], stage->ranks[rank].of[f]);
+        }
+        on_host = (rank % job->ranks_per_host ? on_host : 0) + (double)forecast.peak_bytes;
         stage->fits &= on_host <= job->host_bytes;
     }
     if (options->gflops == 0) return lk_ok();
@@ -121,11 +125,10 @@ static lk_status make_plan(lk_arena *arena, lk_options *options, job_plan *job) 
     return lk_ok();
 }
 
-static json_t *figures_to_json(const lk_rank_forecast *rank, const int64_t *most) {
+static json_t *figures_to_json(const figure_values *values) {
     json_t *object = json_object();
     for (int f = 0; f < FIGURES; f++)
-        json_object_set_new(object, figures[f].key,
-                            json_integer(rank ? figure_of(rank, f) : most[f]));
+        json_object_set_new(object, figures[f].key, json_integer(values->of[f]));
     return object;
 }
 
@@ -141,11 +144,10 @@ static json_t *to_json(const job_plan *job) {
     json_t *ranks = json_array();
     json_t *stages = json_array();
     for (int rank = 0; rank < job->world; rank++)
-        json_array_append_new(ranks, figures_to_json(&chosen->ranks[rank], NULL));
+        json_array_append_new(ranks, figures_to_json(&chosen->ranks[rank]));
     for (int number = 0; number < STAGES; number++) {
-        json_t *stage = job->stages[number].possible
-                            ? figures_to_json(NULL, job->stages[number].most)
-                            : json_null();
+        json_t *stage =
+            job->stages[number].possible ? figures_to_json(&job->stages[number].most) : json_null();
         add_estimate(stage, &job->stages[number].time);
         json_array_append_new(stages, stage);
     }
@@ -183,7 +185,7 @@ static void print_table(const job_plan *job) {
     double values[STAGES];
     for (int f = 0; f < (job->options->local_steps ? FIGURES : FIGURES - 1); f++) {
         for (int number = 0; number < STAGES; number++)
-            values[number] = (double)job->stages[number].most[f] / (1 << 20);
+            values[number] = (double)job->stages[number].most.of[f] / (1 << 20);
         print_row(job, figures[f].label, values, 1);
     }
     for (int row = 0; row < 2 && job->options->gflops > 0; row++) {
@@ -203,7 +205,7 @@ static void print_table(const job_plan *job) {
 
 lk_status command_plan(lk_options *options) {
     lk_arena arena = {0};
-    job_plan job = {0};
+    job_plan job = {.options = options};
     lk_status status = make_plan(&arena, options, &job);
     if (!status.code && options->json)
         status = print_json(to_json(&job));

@@ -1,23 +1,12 @@
 #include <inttypes.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "commands.h"
 #include "data/dataset.h"
 #include "store/model_folder.h"
 
-/* A name that is no path may be that of a model in the Hugging Face cache. */
-static lk_path locate_tokenizer(const char *name) {
-    lk_path folder;
-    if (strcmp(name, "bytes") != 0 && access(name, F_OK) != 0 &&
-        lk_find_model_folder(name, &folder).code == LK_OK)
-        return folder;
-    return lk_path_format("%s", name);
-}
-
 lk_status command_tokenize(lk_options *options) {
     lk_tokenizer *tokenizer;
-    LK_TRY(lk_tokenizer_open(locate_tokenizer(options->tokenizer).text, &tokenizer));
+    LK_TRY(lk_tokenizer_open(lk_locate_tokenizer(options->tokenizer).text, &tokenizer));
     lk_dataset_config config = {
         .paths = options->input.items,
         .path_count = options->input.count,

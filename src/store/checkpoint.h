@@ -51,7 +51,7 @@ lk_status lk_checkpoint_inspect_model(lk_arena *arena, const char *folder,
 lk_status lk_checkpoint_check_file(const lk_manifest *manifest, const char *folder,
                                    const char *name, const lk_reporter *reporter);
 
-/* Collective. lk_dist_load for a folder that rank 0 has inspected; only it needs `manifest`. */
+/* Collective. lk_dist_load for a folder that rank 0 has inspected; the others pass NULL. */
 lk_status lk_checkpoint_restore(lk_dist *dist, const char *folder, const lk_manifest *manifest);
 
 /* Collective. Fails unless every rank sees what rank 0 writes into the folder. */

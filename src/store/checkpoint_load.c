@@ -169,7 +169,7 @@ lk_status lk_checkpoint_restore(lk_dist *dist, const char *folder, const lk_mani
     int64_t *counts = lk_arena_allocate(&arena, count_bytes, 1);
     lk_status status = lk_list_tensor_files(&arena, dist, files);
     if (!counts) status = lk_out_of_memory();
-    if (lk_comm_rank(comm) == 0) {
+    if (manifest) {
         if (!status.code)
             status = lk_explain(match_manifest(config, manifest, counts), "%s", folder);
         for (int f = 0; f < LK_TENSOR_FILES && !status.code; f++)
@@ -207,7 +207,8 @@ lk_status lk_dist_load(lk_dist *dist, const char *folder, int64_t *step) {
     if (lk_comm_rank(comm) == 0)
         status = lk_checkpoint_inspect(&arena, folder, &reporter, &manifest);
     status = lk_coll_agree(comm, status);
-    if (!status.code) status = lk_checkpoint_restore(dist, folder, &manifest);
+    if (!status.code)
+        status = lk_checkpoint_restore(dist, folder, manifest.optimizer ? &manifest : NULL);
     if (!status.code) {
         lk_coll_broadcast(comm, LK_PURPOSE_LOAD, 0, &manifest.step, sizeof manifest.step);
         status = lk_comm_status(comm);

@@ -95,3 +95,11 @@ bool lk_command_to_complete(const char *folder, lk_path *command) {
     *command = download_command(name.text);
     return is_model_name(name.text);
 }
+
+lk_path lk_locate_tokenizer(const char *name) {
+    lk_path folder;
+    if (strcmp(name, "bytes") != 0 && !lk_is_file(name) &&
+        lk_find_model_folder(name, &folder).code == LK_OK)
+        return folder;
+    return lk_path_format("%s", name);
+}

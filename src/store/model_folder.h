@@ -13,6 +13,10 @@ typedef struct lk_model_folder lk_model_folder;
  * name that is absent gives the command that downloads it. */
 lk_status lk_find_model_folder(const char *name, lk_path *folder);
 
+/* The folder of a model in that cache, if a tokenizer's name is no path but that of such a model;
+ * otherwise the name as it is. */
+lk_path lk_locate_tokenizer(const char *name);
+
 /* Reads config.json alone, for `lockstep plan`. What is not implemented is refused by name. */
 lk_status lk_read_model_config(const char *folder, const lk_reporter *reporter,
                                lk_model_config *config);

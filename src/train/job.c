@@ -18,7 +18,8 @@ static uint64_t affinity_hash(void) {
 
 lk_status lk_job_meet(lk_job *job) {
     job->hosts = lk_arena_allocate(&job->arena, lk_comm_world_size(job->comm), sizeof(lk_host));
-    LK_TRY(lk_coll_agree(job->comm, job->hosts ? lk_ok() : lk_out_of_memory()));
+    lk_status status = lk_coll_agree(job->comm, job->hosts ? lk_ok() : lk_out_of_memory());
+    if (status.code || !job->hosts) return status;
     lk_host *own = &job->hosts[lk_comm_rank(job->comm)];
     gethostname(own->name, sizeof own->name - 1);
     own->affinity = affinity_hash();

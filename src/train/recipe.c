@@ -43,12 +43,13 @@ lk_status lk_settle_batch(lk_options *options) {
     while (micro > 1 && options->global_batch_size % (workers * micro) != 0)
         micro--;
     settle_integer(options, &options->micro_batch_size, micro);
+    micro = lk_max(1, options->micro_batch_size);
     if (!options->valid_data_path.count) settle_number(options, &options->valid_fraction, 0.05);
-    if (options->global_batch_size % (workers * options->micro_batch_size) == 0) return lk_ok();
+    if (options->global_batch_size % (workers * micro) == 0) return lk_ok();
     return lk_fail(LK_BAD_INPUT,
                    "--global-batch-size %" PRId64 " does not give each of %" PRId64
                    " --workers whole micro-batches of %" PRId64,
-                   options->global_batch_size, workers, options->micro_batch_size);
+                   options->global_batch_size, workers, micro);
 }
 
 /* Heads of about 32 elements, as far as the width and the query groups allow. */
