@@ -29,10 +29,14 @@ SIZES = {
 ADAMW = Recipe(train_iters=20, seq_length=48, lr_warmup_iters=5)
 SGD = replace(ADAMW, optimizer="sgd", lr=0.05, min_lr=0.005, weight_decay=0.01)
 FROZEN = ("model.embed_tokens.*", "model.layers.0.*", "*.k_proj.*")
+# Large enough that the products take Strassen's method.
+WIDE = {"num_layers": 1, "hidden_size": 528, "ffn_hidden_size": 555}
+WIDE_BATCH = {"global_batch_size": 11, "micro_batch_size": 11, "lr": 3e-4, "min_lr": 3e-5}
 CASES = {
     "tied": (ADAMW, {}),
     "untied": (ADAMW, {"untie_embeddings_and_output_weights": True}),
     "three ranks": (ADAMW, {"world_size": 3}),
+    "wide": (replace(ADAMW, **WIDE_BATCH), WIDE),
     "sgd": (SGD, {}),
     "sgd unclipped": (replace(SGD, lr=0.01, min_lr=0, clip_grad=0), {"world_size": 2}),
     "frozen": (replace(ADAMW, freeze=FROZEN), {}),
