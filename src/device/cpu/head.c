@@ -6,7 +6,7 @@
 #include "device/cpu/logarithm.h"
 #include "device/cpu/product.h"
 
-enum { MOST_LOGITS = 8 << 20, SMALLEST_BATCH = 48, LARGEST_BATCH = 256 };
+enum { MOST_LOGITS = 9 << 20, SMALLEST_BATCH = 48, LARGEST_BATCH = 256 };
 
 typedef struct batch {
     const lk_head_args *args;
