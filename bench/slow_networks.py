@@ -33,6 +33,9 @@ from shapes import SHAPES
 MODEL = "--num-layers 4 --hidden-size 64 --seq-length 128 --global-batch-size 16"
 MODEL += " --micro-batch-size 8 --eval-interval 75 --eval-iters 0"
 STEPS, MUON_STEPS, LOCAL_STEPS = 900, 450, 75
+# Local steps cost less in a longer run. Two rounds a step, the default for this batch, send more
+# in the plain run, so the same saving allows more frequent outer steps.
+LONG_STEPS, LONG_LOCAL_STEPS, LONG_FLAGS = 1500, 50, "--micro-batch-size 4"
 SEEDS = (1, 2, 3)
 FAST, SLOW = "10gbit", "100mbit"
 
@@ -128,6 +131,14 @@ def choose_methods(trainer: Trainer) -> dict[str, Method]:
     }
 
 
+def longer_methods(methods: dict[str, Method]) -> dict[str, Method]:
+    local = methods["Local steps"].flags.replace(str(LOCAL_STEPS), str(LONG_LOCAL_STEPS), 1)
+    return {
+        "AdamW, longer": Method(f"{methods['AdamW'].flags} {LONG_FLAGS}", LONG_STEPS),
+        "Local steps, longer": Method(f"{local} {LONG_FLAGS}", LONG_STEPS),
+    }
+
+
 def time_steps(
     trainer: Trainer, methods: dict[str, Method], rate: str, repeats: int
 ) -> dict[str, Figure]:
@@ -167,8 +178,9 @@ def plot(path: Path, outcomes: dict[str, Outcome], times: dict[str, dict[str, Fi
 
 
 def print_losses(methods: dict[str, Method], outcomes: dict[str, Outcome]) -> None:
-    plain, int8, local = outcomes["AdamW"], outcomes["int8"], outcomes["Local steps"]
-    change = {name: Figure([of.mean_loss / plain.mean_loss - 1]) for name, of in outcomes.items()}
+    plain, int8 = outcomes["AdamW"], outcomes["int8"]
+    base = {name: outcomes["AdamW, longer"] if "longer" in name else plain for name in outcomes}
+    change = {n: Figure([of.mean_loss / base[n].mean_loss - 1]) for n, of in outcomes.items()}
     print_table(
         ("Method", "Options", "Steps", "Validation loss", "Change", "Bytes a step"),
         (
@@ -180,17 +192,17 @@ def print_losses(methods: dict[str, Method], outcomes: dict[str, Outcome]) -> No
     )
     gradient_share = Figure([int8.gradient_bytes / plain.gradient_bytes])
     total_share = Figure([int8.bytes_per_step / plain.bytes_per_step])
-    fewer = Figure([plain.bytes_per_step / local.bytes_per_step])
-    print_targets(
-        [
-            Target(high=0.27).row("int8: share of the gradient bytes", gradient_share, ".1%"),
-            Target(high=0.65).row("int8: share of all bytes", total_share, ".1%"),
-            Target(high=0.01).row("int8: change in loss", change["int8"], "+.1%"),
-            Target(low=50).row("Local steps: times fewer bytes", fewer, ".0f"),
-            Target(high=0.03).row("Local steps: change in loss", change["Local steps"], "+.1%"),
-            Target(high=0).row("Muon: change in loss", change["Muon"], "+.1%"),
-        ]
-    )
+    rows = [
+        Target(high=0.27).row("int8: share of the gradient bytes", gradient_share, ".1%"),
+        Target(high=0.65).row("int8: share of all bytes", total_share, ".1%"),
+        Target(high=0.01).row("int8: change in loss", change["int8"], "+.1%"),
+        Target(high=0).row("Muon: change in loss", change["Muon"], "+.1%"),
+    ]
+    for name in ("Local steps", "Local steps, longer"):
+        fewer = Figure([base[name].bytes_per_step / outcomes[name].bytes_per_step])
+        rows.append(Target(low=50).row(f"{name}: times fewer bytes", fewer, ".0f"))
+        rows.append(Target(high=0.03).row(f"{name}: change in loss", change[name], "+.1%"))
+    print_targets(rows)
 
 
 def print_times(times: dict[str, dict[str, Figure]], speedup: Figure) -> None:
@@ -226,7 +238,9 @@ def main() -> None:
     with hosts(FAST):
         methods = choose_methods(trainer)
         outcomes = {name: trainer.outcome(method) for name, method in methods.items()}
-    print_losses(methods, outcomes)
+        longer = longer_methods(methods)
+        longer_outcomes = {name: trainer.outcome(method) for name, method in longer.items()}
+    print_losses(methods | longer, outcomes | longer_outcomes)
     if options.losses_only:
         return
     links = {"10 Gbit/s": FAST, "100 Mbit/s": SLOW}

@@ -59,6 +59,7 @@ static bool seed(int index, lk_buffer *input) {
     const char *manifest = lk_arena_format(
         &arena,
         "{\"checksum\":true,\"format\":\"lockstep-checkpoint\",\"version\":1,\"step\":20,"
+        "\"steps_taken\":20,"
         "\"optimizer\":\"adamw\",\"update_counts\":{\"weight\":19},\"files\":{"
         "\"" LK_WEIGHTS_FILE "\":{\"bytes\":%" PRId64 ",\"checksum\":\"%016" PRIx64 "\"},"
         "\"notes.txt\":{\"bytes\":%zu,\"checksum\":\"%016" PRIx64 "\"}}}",
