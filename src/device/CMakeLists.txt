@@ -13,3 +13,12 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   target_sources(lockstep PRIVATE cpu/isa/neon.c)
 endif()
+
+# Unrolled kernels take minutes to compile with every check. The portable ones, from the same
+# source, take all checks and are not unrolled; the others keep the address checks.
+if(LOCKSTEP_SANITIZE)
+  set_property(SOURCE cpu/isa/portable.c TARGET_DIRECTORY lockstep
+    APPEND PROPERTY COMPILE_OPTIONS -O1 -DLK_COMPACT_KERNELS)
+  set_property(SOURCE cpu/isa/avx2.c cpu/isa/avx512.c cpu/isa/neon.c TARGET_DIRECTORY lockstep
+    APPEND PROPERTY COMPILE_OPTIONS -O1 -g1 -fno-sanitize=undefined)
+endif()

@@ -10,7 +10,7 @@ enum { PANEL_COLUMNS = TILE_VECTORS * LANES };
 typedef struct tile {
     int rows, vectors;
     int64_t columns;
-    vec sums[LK_TILE_ROWS][TILE_VECTORS];
+    vec (*sums)[TILE_VECTORS]; /* [LK_TILE_ROWS]; as a member, Clang would keep it in memory */
 } tile;
 
 SPECIALIZED void accumulate_tile(tile *piece, const lk_panel *panel, const float *a, int64_t a_row,
@@ -65,10 +65,8 @@ SPECIALIZED void deliver_tile(const tile *piece, lk_target target, int64_t row, 
 
 SPECIALIZED void multiply_tile(const lk_panel *panel, bool streaming, int64_t row, int rows,
                                int vectors, int64_t columns) {
-    tile piece;
-    piece.rows = rows;
-    piece.vectors = vectors;
-    piece.columns = columns;
+    vec sums[LK_TILE_ROWS][TILE_VECTORS];
+    tile piece = {rows, vectors, columns, sums};
     /* Each stride that is constant saves an instruction per step. */
     const float *a = panel->a + (streaming ? row / LK_TILE_ROWS * lk_tile_floats(panel->depth)
                                            : row * panel->a_row);

@@ -7,11 +7,23 @@
 #include "base/integers.h"
 #include "device/cpu/kernels.h"
 
-/* For functions whose constant arguments must shape their loops. */
+/* SPECIALIZED is for functions whose constant arguments must shape their loops. Only sanitized
+ * builds of some instruction sets define LK_COMPACT_KERNELS, which changes nothing but speed. */
+#if defined(LK_COMPACT_KERNELS)
+#define SPECIALIZED static inline
+#define UNROLL_FULLY
+#elif defined(__clang__)
+#pragma clang diagnostic ignored "-Wpass-failed" /* the counts are unknown before inlining */
 #define SPECIALIZED static inline __attribute__((always_inline))
+#define UNROLL_FULLY _Pragma("clang loop unroll(full)")
+#else
+#define SPECIALIZED static inline __attribute__((always_inline))
+#define UNROLL_FULLY _Pragma("GCC unroll 24")
+#endif
+
 /* A loop over registers, whose count is constant after inlining. */
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
-#define UNROLLED(i, count) _Pragma("GCC unroll 24") for (int i = 0; i < (count); i++)
+#define UNROLLED(i, count) UNROLL_FULLY for (int i = 0; i < (count); i++)
 
 static inline vec vec_lane_numbers(void) {
     static const float numbers[LK_LINE] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
