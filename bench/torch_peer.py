@@ -7,6 +7,7 @@ It prints one JSON object, with each step's seconds and the process's peak memor
 
 import argparse
 import json
+import os
 import re
 import time
 from collections.abc import Callable
@@ -140,10 +141,10 @@ def main() -> None:
         optimizer.step()
         optimizer.zero_grad()
         seconds.append(time.perf_counter() - start)
-    print(json.dumps({"step_seconds": seconds, "peak_bytes": peak_bytes()}))
+    print(json.dumps({"step_seconds": seconds, "peak_bytes": peak_bytes()}), flush=True)
     if options.mode != "single":
         dist.barrier()
-        dist.destroy_process_group()
+        os._exit(0)  # Gloo's threads sometimes abort an orderly exit
 
 
 if __name__ == "__main__":

@@ -29,13 +29,13 @@ static exchange open_exchange(lk_comm *comm, lk_label label, lk_segments segment
 static void send_to(const exchange *open, int member, const void *base, int64_t offset,
                     int64_t bytes) {
     int peer = open->team.first + member * open->team.stride;
-    lk_queue_transfer(open->comm, (lk_message){peer, true, (char *)base + offset, bytes});
+    lk_queue_transfer(open->comm, (lk_message){peer, true, (char *)base + offset, bytes, 0});
 }
 
 static void receive_from(const exchange *open, int member, void *base, int64_t offset,
                          int64_t bytes) {
     int peer = open->team.first + member * open->team.stride;
-    lk_queue_transfer(open->comm, (lk_message){peer, false, (char *)base + offset, bytes});
+    lk_queue_transfer(open->comm, (lk_message){peer, false, (char *)base + offset, bytes, 0});
 }
 
 /* The k-th other member. Each starts at its neighbour, so they do not all pick on the first. */

@@ -10,7 +10,7 @@ static void free_comm(lk_comm *comm) {
     free(comm->watchdog.answers);
     free(comm->failed_ranks);
     free(comm->sequences);
-    free(comm->peers);
+    free(comm->messages);
     free(comm);
 }
 

@@ -32,14 +32,14 @@ static lk_status reserve(lk_transport *transport, int64_t count) {
     return mpi->requests ? lk_ok() : lk_out_of_memory();
 }
 
-static lk_status start(lk_transport *transport, int64_t slot, int tag, const lk_message *message) {
+static lk_status start(lk_transport *transport, int64_t slot, const lk_message *message) {
     mpi_transport *mpi = (mpi_transport *)transport;
     if (message->outgoing)
-        return checked(MPI_Isend(message->data, (int)message->bytes, MPI_BYTE, message->peer, tag,
-                                 mpi->messages, &mpi->requests[slot]),
+        return checked(MPI_Isend(message->data, (int)message->bytes, MPI_BYTE, message->peer,
+                                 message->tag, mpi->messages, &mpi->requests[slot]),
                        "MPI_Isend");
-    return checked(MPI_Irecv(message->data, (int)message->bytes, MPI_BYTE, message->peer, tag,
-                             mpi->messages, &mpi->requests[slot]),
+    return checked(MPI_Irecv(message->data, (int)message->bytes, MPI_BYTE, message->peer,
+                             message->tag, mpi->messages, &mpi->requests[slot]),
                    "MPI_Irecv");
 }
 

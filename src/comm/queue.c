@@ -10,7 +10,30 @@ static lk_queued *queued(lk_comm *comm, lk_ticket ticket) {
     return &comm->queue[(ticket - 1) % LK_QUEUE_LENGTH];
 }
 
-static void book(lk_comm *comm, lk_ledger_entry *entry) {
+static void start_message(lk_comm *comm, int64_t slot) {
+    if (lk_comm_failed(comm)) return;
+    lk_status status = comm->transport->start(comm->transport, slot, &comm->messages[slot]);
+    if (status.code) comm->failure = status;
+}
+
+/* MPI sends a long message only once the receiver has answered, and that answer queues behind all
+ * that the receiver is sending. With every bucket under way at once, the first would arrive with
+ * the last. So only a few collectives send at a time, which is enough to keep a link busy. */
+static void release_sends(lk_comm *comm) {
+    enum { LEAST_COLLECTIVES = 2, LEAST_BYTES = 1 << 20 };
+    while (comm->released < comm->started && (comm->released - comm->finished < LEAST_COLLECTIVES ||
+                                              comm->released_bytes < LEAST_BYTES)) {
+        const lk_queued *next = queued(comm, ++comm->released);
+        comm->released_bytes += next->entry.bytes_sent;
+        for (int64_t m = next->messages_begin; m < next->messages_end; m++)
+            if (comm->messages[m % comm->slots].outgoing) start_message(comm, m % comm->slots);
+    }
+}
+
+static void finish_oldest(lk_comm *comm) {
+    lk_ledger_entry *entry = &queued(comm, ++comm->finished)->entry;
+    comm->released_bytes -= entry->bytes_sent;
+    release_sends(comm);
     entry->end = lk_clock_seconds();
     double since = entry->start > comm->last_end ? entry->start : comm->last_end;
     double hidden = entry->end - since - entry->waited;
@@ -37,8 +60,7 @@ void lk_comm_poll(lk_comm *comm) {
     while (!lk_comm_failed(comm) && comm->finished < comm->started) {
         lk_queued *oldest = queued(comm, comm->finished + 1);
         if (!test_messages(comm, oldest)) break;
-        comm->finished++;
-        book(comm, &oldest->entry);
+        finish_oldest(comm);
     }
     if (comm->transport && !lk_comm_failed(comm))
         lk_watchdog_answer(&comm->watchdog, comm->transport, LK_WORKING);
@@ -67,13 +89,12 @@ static void wait_for_oldest(lk_comm *comm) {
         }
         if (lk_watchdog_expired(&comm->watchdog, comm->transport, now))
             comm->failure = lk_watchdog_verdict(&comm->watchdog, comm->transport, &oldest->entry,
-                                                comm->peers[seen % comm->slots]);
+                                                comm->messages[seen % comm->slots].peer);
         pause_after(now - progressed);
     }
     if (lk_comm_failed(comm)) return;
     oldest->entry.waited += lk_clock_seconds() - began;
-    comm->finished++;
-    book(comm, &oldest->entry);
+    finish_oldest(comm);
 }
 
 bool lk_comm_done(const lk_comm *comm, lk_ticket ticket) {
@@ -103,11 +124,11 @@ void lk_comm_reserve(lk_comm *comm, int64_t most_transfers, int64_t most_bytes) 
     lk_comm_wait_all(comm);
     if (lk_comm_failed(comm)) return;
     int64_t slots = lk_max(4096, 8 * needed);
-    free(comm->peers);
-    comm->peers = calloc((size_t)slots, sizeof *comm->peers);
+    free(comm->messages);
+    comm->messages = calloc((size_t)slots, sizeof *comm->messages);
     comm->slots = slots;
     lk_status status =
-        comm->peers ? comm->transport->reserve(comm->transport, slots) : lk_out_of_memory();
+        comm->messages ? comm->transport->reserve(comm->transport, slots) : lk_out_of_memory();
     /* The other ranks cannot be told, so this is as final as a lost connection. */
     if (status.code) comm->failure = lk_fail(LK_COMM_FAILED, "%s", status.message);
 }
@@ -120,6 +141,7 @@ void lk_queue_open(lk_comm *comm, lk_label label, int64_t most_transfers, int64_
            (lk_comm_in_flight(comm) == LK_QUEUE_LENGTH ||
             comm->messages_started - comm->messages_finished + needed > comm->slots))
         wait_for_oldest(comm);
+    queued(comm, comm->started + 1)->messages_begin = comm->messages_started;
     queued(comm, comm->started + 1)->entry = (lk_ledger_entry){.purpose = label.purpose,
                                                                .first_tensor = label.first_tensor,
                                                                .tensor_count = label.tensor_count,
@@ -136,13 +158,13 @@ void lk_queue_transfer(lk_comm *comm, lk_message transfer) {
         message.data = (char *)transfer.data + done;
         message.bytes = lk_min(transfer.bytes - done, comm->message_limit);
         int64_t slot = comm->messages_started++ % comm->slots;
-        comm->peers[slot] = message.peer;
+
         /* Ranks that disagree on what comes next stall and are named; they never swap data. */
         int *sequence = &comm->sequences[2 * message.peer + message.outgoing];
         *sequence = (*sequence + 1) % 2000;
-        int tag = *sequence * LK_PURPOSE_COUNT + (int)entry->purpose;
-        lk_status status = comm->transport->start(comm->transport, slot, tag, &message);
-        if (status.code) comm->failure = status;
+        message.tag = *sequence * LK_PURPOSE_COUNT + (int)entry->purpose;
+        comm->messages[slot] = message;
+        if (!message.outgoing) start_message(comm, slot);
         done += message.bytes;
     }
 }
@@ -153,5 +175,6 @@ lk_ticket lk_queue_close(lk_comm *comm) {
     newest->messages_end = comm->messages_started;
     comm->traffic[newest->entry.purpose].collectives++;
     comm->traffic[newest->entry.purpose].bytes_sent += newest->entry.bytes_sent;
+    release_sends(comm);
     return comm->started;
 }

@@ -14,7 +14,7 @@ enum { LK_QUEUE_LENGTH = 1024 };
 
 typedef struct lk_queued {
     lk_ledger_entry entry;
-    int64_t messages_end; /* it is complete when this many messages are */
+    int64_t messages_begin, messages_end;
 } lk_queued;
 
 struct lk_comm {
@@ -27,8 +27,10 @@ struct lk_comm {
 
     lk_queued queue[LK_QUEUE_LENGTH]; /* ticket t is at (t - 1) % LK_QUEUE_LENGTH */
     lk_ticket started, finished;
-    int *sequences; /* [world][2]: messages from and to each rank so far, for the tags */
-    int *peers;     /* [slots]; message m is in slot m % slots */
+    int *sequences;         /* [world][2]: messages from and to each rank so far, for the tags */
+    lk_ticket released;     /* the sends of later collectives are still held back */
+    int64_t released_bytes; /* of those released and not finished */
+    lk_message *messages;   /* [slots]; message m is in slot m % slots */
     int64_t slots, messages_started, messages_finished;
 
     lk_traffic traffic[LK_PURPOSE_COUNT];

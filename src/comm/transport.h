@@ -12,6 +12,7 @@ typedef struct lk_message {
     bool outgoing;
     void *data;
     int64_t bytes;
+    int tag; /* the same at both ends, and below 32000 */
 } lk_message;
 
 /* Empty messages beside the ordered ones, used only when a wait has become long. */
@@ -22,8 +23,7 @@ struct lk_transport {
     int rank, world;
     /* Makes slots [0, count) usable. Called only while no message is in flight. */
     lk_status (*reserve)(lk_transport *, int64_t count);
-    /* Both ends give the same `tag`, which is below 32000. */
-    lk_status (*start)(lk_transport *, int64_t slot, int tag, const lk_message *);
+    lk_status (*start)(lk_transport *, int64_t slot, const lk_message *);
     /* Also moves all other messages along. */
     lk_status (*test)(lk_transport *, int64_t slot, bool *done);
     void (*send_signal)(lk_transport *, int peer, lk_signal);

@@ -21,4 +21,8 @@ if(LOCKSTEP_SANITIZE)
     APPEND PROPERTY COMPILE_OPTIONS -O1 -DLK_COMPACT_KERNELS)
   set_property(SOURCE cpu/isa/avx2.c cpu/isa/avx512.c cpu/isa/neon.c TARGET_DIRECTORY lockstep
     APPEND PROPERTY COMPILE_OPTIONS -O1 -g1 -fno-sanitize=undefined)
+  if(LOCKSTEP_FUZZ) # no target reaches them, and their coverage takes a quarter of an hour to compile
+    set_property(SOURCE cpu/isa/avx2.c cpu/isa/avx512.c cpu/isa/neon.c TARGET_DIRECTORY lockstep
+      APPEND PROPERTY COMPILE_OPTIONS -O0 -fno-sanitize=all -DLK_COMPACT_KERNELS)
+  endif()
 endif()
