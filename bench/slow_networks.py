@@ -245,7 +245,7 @@ def main() -> None:
         return
     links = {"10 Gbit/s": FAST, "100 Mbit/s": SLOW}
     times = {name: time_steps(trainer, methods, at, options.repeats) for name, at in links.items()}
-    print_times(times, local_steps_speedup(max(1, options.repeats - 1)))
+    print_times(times, local_steps_speedup(options.repeats))
     plot(options.plot, outcomes, times)
 
 

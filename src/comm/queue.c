@@ -10,10 +10,13 @@ static lk_queued *queued(lk_comm *comm, lk_ticket ticket) {
     return &comm->queue[(ticket - 1) % LK_QUEUE_LENGTH];
 }
 
-static void start_message(lk_comm *comm, int64_t slot) {
-    if (lk_comm_failed(comm)) return;
-    lk_status status = comm->transport->start(comm->transport, slot, &comm->messages[slot]);
-    if (status.code) comm->failure = status;
+static void start_messages(lk_comm *comm, const lk_queued *collective, bool outgoing) {
+    for (int64_t m = collective->messages_begin; m < collective->messages_end; m++) {
+        const lk_message *message = &comm->messages[m % comm->slots];
+        if (message->outgoing != outgoing || lk_comm_failed(comm)) continue;
+        lk_status status = comm->transport->start(comm->transport, m % comm->slots, message);
+        if (status.code) comm->failure = status;
+    }
 }
 
 /* MPI sends a long message only once the receiver has answered, and that answer queues behind all
@@ -25,8 +28,7 @@ static void release_sends(lk_comm *comm) {
                                               comm->released_bytes < LEAST_BYTES)) {
         const lk_queued *next = queued(comm, ++comm->released);
         comm->released_bytes += next->entry.bytes_sent;
-        for (int64_t m = next->messages_begin; m < next->messages_end; m++)
-            if (comm->messages[m % comm->slots].outgoing) start_message(comm, m % comm->slots);
+        start_messages(comm, next, true);
     }
 }
 
@@ -164,7 +166,7 @@ void lk_queue_transfer(lk_comm *comm, lk_message transfer) {
         *sequence = (*sequence + 1) % 2000;
         message.tag = *sequence * LK_PURPOSE_COUNT + (int)entry->purpose;
         comm->messages[slot] = message;
-        if (!message.outgoing) start_message(comm, slot);
+
         done += message.bytes;
     }
 }
@@ -175,6 +177,9 @@ lk_ticket lk_queue_close(lk_comm *comm) {
     newest->messages_end = comm->messages_started;
     comm->traffic[newest->entry.purpose].collectives++;
     comm->traffic[newest->entry.purpose].bytes_sent += newest->entry.bytes_sent;
+    /* Sends first. A rank that came late would otherwise answer before it had asked, and the
+     * answer to it would queue behind the other's data: the link would run one way at a time. */
     release_sends(comm);
+    start_messages(comm, newest, false);
     return comm->started;
 }
