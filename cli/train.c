@@ -58,6 +58,8 @@ static void print_result(const lk_job *job, const lk_train_result *result) {
     const char *run = job->options->save;
     terminal_finish();
     if (result->step > result->first_step) {
+        /* Through mpiexec, stdout can overtake the end of the progress bar on stderr. */
+        if (terminal_columns() > 0) printf("\n");
         if (lk_comm_world_size(job->comm) > 1) print_traffic(result);
         printf("%" PRId64 " steps in %.1f s, %.0f tokens/s", result->step - result->first_step,
                result->step_seconds, (double)result->tokens / result->step_seconds);

@@ -160,6 +160,25 @@ static const lk_option *nearest(lk_command command, const char *name, bool switc
     return best;
 }
 
+/* Ours for a slip in another trainer's name, such as "lerning-rate". */
+static const lk_option *nearest_by_other_name(lk_command command, const char *name) {
+    const lk_option *best = NULL;
+    int least = 3;
+    for (size_t i = 0; i < sizeof other_names / sizeof *other_names; i++) {
+        const lk_option *option = named(other_names[i].ours);
+        if (!option || !lk_option_applies(option, command)) continue;
+        for (const char *word = other_names[i].theirs; *(word += strspn(word, " "));
+             word += strcspn(word, " ")) {
+            int distance =
+                lk_slip_distance(name, lk_path_format("%.*s", (int)strcspn(word, " "), word).text);
+            if (distance >= least) continue;
+            best = option;
+            least = distance;
+        }
+    }
+    return best;
+}
+
 static lk_status advise(lk_command command, const char *name, lk_spelling spelling) {
     const lk_option *meant = ours_for(command, name);
     if (meant)
@@ -175,6 +194,7 @@ static lk_status advise(lk_command command, const char *name, lk_spelling spelli
     if (meant && spelling == LK_SPELL_FLAG)
         return lk_fail(LK_BAD_INPUT, "did you mean --no-%s?", meant->flag + 2);
     if (!meant) meant = nearest(command, name, false);
+    if (!meant) meant = nearest_by_other_name(command, name);
     if (meant)
         return lk_fail(LK_BAD_INPUT, "did you mean %s?", lk_option_name(meant, spelling).text);
     return lk_fail(LK_BAD_INPUT, "'lockstep %s --help' lists them all", lk_command_name(command));

@@ -1,6 +1,7 @@
 /* What lockstep/dist.h promises a caller, on three ranks, with values worked out by hand. */
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "lockstep/checkpoint.h"
 #include "lockstep/mpi.h"
@@ -191,6 +192,47 @@ static void the_gather_is_in_flight_between_start_and_finish(void **state) {
     lk_dist_destroy(dist);
 }
 
+/* The latest calls for large messages, as 's' and 'r'. */
+static char large_calls[64];
+
+static void note_call(char kind, int bytes) {
+    size_t used = strlen(large_calls);
+    if (bytes >= 1 << 19 && used + 1 < sizeof large_calls) large_calls[used] = kind;
+}
+
+int MPI_Isend(const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+              MPI_Request *request) {
+    note_call('s', count);
+    return PMPI_Isend(buf, count, datatype, dest, tag, comm, request);
+}
+
+int MPI_Irecv(void *buf, int count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm,
+              MPI_Request *request) {
+    note_call('r', count);
+    return PMPI_Irecv(buf, count, datatype, source, tag, comm, request);
+}
+
+/* Over TCP, either mistake costs the overlap: see release_sends and lk_queue_close. */
+static void only_the_first_buckets_send_and_before_they_receive(void **state) {
+    lk_dist_config config = plain_sgd(1);
+    lk_tensor_spec large = {.name = "large", .dimensions = 1, .shape = {3 << 20}};
+    config.table = (lk_tensor_table){.tensors = &large, .tensor_count = 1};
+    config.sharding.bucket_bytes = 3 << 20;
+    config.sharding.overlap_gather_with_update = false;
+    lk_dist *dist = start(*state, config);
+    assert_ok(lk_dist_begin_step(dist, 1));
+    for (int64_t index = 0; lk_dist_next_micro_batch(dist, &index);) {
+        assert_ok(lk_dist_mark_gradient_unused(dist, 0));
+        assert_ok(lk_dist_end_micro_batch(dist, 0));
+    }
+    assert_ok(lk_dist_finish_gradient_sync(dist, NULL));
+    assert_ok(lk_dist_update(dist, 1));
+    memset(large_calls, 0, sizeof large_calls);
+    assert_ok(lk_dist_start_param_sync(dist));
+    assert_string_equal(large_calls, "ssrrssrrrrrr"); /* four buckets, two other ranks */
+    lk_dist_destroy(dist);
+}
+
 static void misuse_a_micro_batch(lk_dist *dist, int stage) {
     const float *weights = NULL;
     float *gradient = NULL;
@@ -290,6 +332,7 @@ int main(void) {
         cmocka_unit_test(compression_keeps_the_gradient_and_does_not_hide_a_nan),
         cmocka_unit_test(stage_1_can_gather_the_whole_gradient),
         cmocka_unit_test(the_gather_is_in_flight_between_start_and_finish),
+        cmocka_unit_test(only_the_first_buckets_send_and_before_they_receive),
         cmocka_unit_test(misuse_is_refused_and_changes_nothing),
         cmocka_unit_test(one_rank_with_another_config_fails_all_by_name),
         cmocka_unit_test(a_checkpoint_that_does_not_fit_changes_nothing),

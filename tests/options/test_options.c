@@ -83,6 +83,7 @@ static void wrong_names_are_answered_with_ours(void **state) {
     (void)state;
     assert_refused("train --hiden-size 4", "did you mean --hidden-size?");
     assert_refused("train --rl 4", "did you mean --lr?");
+    assert_refused("train --lerning-rate 4", "did you mean --lr?");
     assert_refused("train --world 4", "did you mean --world-size?");
     assert_refused("train --no-shufle", "did you mean --no-shuffle?");
     assert_refused("train --no-lr", "unknown option --no-lr");
