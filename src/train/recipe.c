@@ -29,6 +29,12 @@ lk_status lk_settle_workers(lk_options *options, int world, int64_t stored) {
                    world, options->workers);
 }
 
+static int64_t largest_divisor(int64_t number, int64_t most) {
+    for (int64_t divisor = most; divisor > 1; divisor--)
+        if (number % divisor == 0) return divisor;
+    return 1;
+}
+
 lk_status lk_settle_batch(lk_options *options) {
     settle_integer(options, &options->seq_length, options->init_from ? 256 : 128);
     int64_t micro = lk_max(1, micro_batch_tokens / options->seq_length);
@@ -40,16 +46,16 @@ lk_status lk_settle_batch(lk_options *options) {
     settle_integer(
         options, &options->global_batch_size,
         lk_round_up(options->init_from ? 8 : 16, workers * lk_max(1, options->micro_batch_size)));
-    while (micro > 1 && options->global_batch_size % (workers * micro) != 0)
-        micro--;
-    settle_integer(options, &options->micro_batch_size, micro);
-    micro = lk_max(1, options->micro_batch_size);
+    int64_t per_worker = options->global_batch_size / workers;
+    settle_integer(options, &options->micro_batch_size, largest_divisor(per_worker, micro));
     if (!options->valid_data_path.count) settle_number(options, &options->valid_fraction, 0.05);
-    if (options->global_batch_size % (workers * micro) == 0) return lk_ok();
+    if (per_worker * workers == options->global_batch_size &&
+        per_worker % options->micro_batch_size == 0)
+        return lk_ok();
     return lk_fail(LK_BAD_INPUT,
                    "--global-batch-size %" PRId64 " does not give each of %" PRId64
                    " --workers whole micro-batches of %" PRId64,
-                   options->global_batch_size, workers, micro);
+                   options->global_batch_size, workers, options->micro_batch_size);
 }
 
 /* Heads of about 32 elements, as far as the width and the query groups allow. */
