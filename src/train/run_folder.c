@@ -51,7 +51,7 @@ static lk_status find_whole(lk_arena *arena, const char *run, bool as_model,
         if (status.code != LK_BAD_INPUT || checkpoint->manifest.version > LK_CHECKPOINT_VERSION)
             return status;
         if (!newest_damage.code) newest_damage = status;
-        if (newest_damage.code && lk_checkpoint_before(run, step) >= 0)
+        if (lk_checkpoint_before(run, step) >= 0)
             lk_note(reporter, "warning: %s; trying the checkpoint before it", status.message);
     }
     return lk_explain(newest_damage,
