@@ -1,1 +1,1 @@
-target_sources(lockstep PRIVATE collectives.c comm.c mpi_transport.c queue.c watchdog.c)
+target_sources(lockstep PRIVATE attach.c collectives.c comm.c mpi_transport.c queue.c watchdog.c)

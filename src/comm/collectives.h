@@ -10,6 +10,7 @@
 
 #include "base/arena.h"
 #include "base/status.h"
+#include "device/device.h"
 #include "lockstep/comm.h"
 
 /* Tickets count up from 1 and complete in order. Ticket 0 is always done. */
@@ -40,7 +41,20 @@ typedef struct lk_segments {
     const lk_segment *items;
     int count;
     lk_team team;
+    bool on_device; /* the buffers are the attached device's memory, and not the host's */
 } lk_segments;
+
+/* What carries the collectives on a GPU's memory. Those on the host's always go by MPI. */
+typedef enum lk_backend { LK_BACKEND_MPI, LK_BACKEND_NCCL } lk_backend;
+
+/* Collective, and fails on all ranks or none. A collective on the device's memory starts after the
+ * operations queued so far. Once it is done, those queued from then on see its result and may
+ * reuse its buffers. */
+lk_status lk_comm_attach_device(lk_comm *comm, lk_device *device, lk_backend backend);
+
+/* Waits for all collectives. Call it before freeing their buffers, also after a failure. It does
+ * nothing if no device is attached. */
+void lk_comm_detach_device(lk_comm *comm);
 
 /* Ranks [0, senders) send each segment of their `whole` to its owner. An owner gets its segments
  * end to end at lk_inbox_offset; its own contribution stays where it is. */

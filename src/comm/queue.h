@@ -19,6 +19,7 @@ typedef struct lk_queued {
 
 struct lk_comm {
     lk_transport *transport;
+    lk_device *device; /* NULL unless one is attached */
     int rank, world;
     int64_t message_limit, step;
     lk_status failure;

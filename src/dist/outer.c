@@ -25,7 +25,8 @@ void lk_outer_step(lk_dist *dist, int64_t bucket) {
     lk_share share = lk_plan_share(plan, bucket, dist->rank, dist->slice_space);
     if (share.count == 0 || lk_unit_of_bucket(plan, bucket)->treatment == LK_FROZEN) return;
     lk_segments pieces = {dist->segment_space,
-                          lk_plan_outer_segments(plan, &share, dist->segment_space), dist->peers};
+                          lk_plan_outer_segments(plan, &share, dist->segment_space), dist->peers,
+                          false};
     lk_outer_piece own = lk_plan_outer_piece(plan, &share, dist->worker);
     float *packed = lk_data_of(dist, LK_WORKSPACE); /* [share.elements] */
     float *inbox = packed + plan->largest_share;    /* [workers - 1, stride] */

@@ -14,7 +14,7 @@ static float *pool_space(const lk_dist *dist, const lk_visit *visit, int64_t buc
 
 lk_segments lk_dist_segments(lk_dist *dist, int64_t bucket, bool as_gradient) {
     int count = lk_plan_segments(&dist->plan, bucket, as_gradient, dist->segment_space);
-    return (lk_segments){dist->segment_space, count, dist->team};
+    return (lk_segments){dist->segment_space, count, dist->team, false};
 }
 
 lk_ticket lk_dist_share_bucket(lk_dist *dist, int64_t bucket, lk_purpose purpose,

@@ -107,7 +107,7 @@ static lk_label label_of(const passage *way, lk_purpose purpose) {
 /* The packed share, by who holds it among this rank's peers. */
 static lk_segments holders_of(const passage *way) {
     lk_dist *dist = way->dist;
-    lk_segments held = {dist->segment_space, 1, dist->peers};
+    lk_segments held = {dist->segment_space, 1, dist->peers, false};
     dist->segment_space[0] = (lk_segment){way->holder, 0, way->share.elements * element};
     if (way->holder == OUTER)
         held.count = lk_plan_outer_segments(&dist->plan, &way->share, dist->segment_space);
