@@ -12,6 +12,7 @@
 #include "model/predictor.h"
 #include "model/sampling.h"
 #include "store/model_folder.h"
+#include "train/workload.h"
 
 typedef struct generation {
     const lk_options *options;
@@ -87,13 +88,12 @@ static lk_status prepare(generation *self) {
         lk_note(terminal_reporter(),
                 "the prompt has %" PRId64 " tokens, of which the model sees the last %" PRId64,
                 self->prompt_length, model->max_positions);
-    lk_predictor_config config = {
-        .model = *model,
-        .weights = lk_model_folder_weights(self->folder),
-        .device =
-            options->device == LK_OPTION_DEVICE_REFERENCE ? LK_DEVICE_REFERENCE : LK_DEVICE_CPU,
-        .threads = options->threads > 0 ? (int)options->threads : usable_cores(),
-        .longest_text = self->prompt_length + options->max_tokens};
+    lk_predictor_config config = {.model = *model,
+                                  .weights = lk_model_folder_weights(self->folder),
+                                  .device = lk_device_kind_of(options),
+                                  .threads =
+                                      options->threads > 0 ? (int)options->threads : usable_cores(),
+                                  .longest_text = self->prompt_length + options->max_tokens};
     return lk_predictor_create(&config, &self->predictor);
 }
 
@@ -121,8 +121,8 @@ static lk_status continue_prompt(generation *self, lk_text_writer *output) {
     uint64_t key = lk_random_key((uint64_t)options->seed, "sampling");
     int32_t token = 0;
     for (int64_t step = 0; step < options->max_tokens; step++) {
-        lk_predictor_extend(self->predictor, step ? &token : self->prompt,
-                            step ? 1 : self->prompt_length, logits);
+        LK_TRY(lk_predictor_extend(self->predictor, step ? &token : self->prompt,
+                                   step ? 1 : self->prompt_length, logits));
         rule_out_unknown_ids(self, logits);
         token = lk_sample_token(&sampling, logits, self->vocabulary,
                                 lk_random_uniform(key, (uint64_t)step), scratch);

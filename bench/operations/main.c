@@ -70,8 +70,8 @@ static bench parse(char **words) {
     config->head_size = config->hidden / config->heads;
     config->tied_head = true;
     require(lk_model_config_check(config));
-    run.shape =
-        (lk_model_shape){LK_TRAIN, number(words[8]) * config->max_positions, config->max_positions};
+    run.shape = (lk_model_shape){LK_TRAIN, number(words[8]) * config->max_positions,
+                                 config->max_positions, LK_FP32};
     run.threads = (int)number(words[9]);
     run.repeats = (int)number(words[10]);
     return run;
@@ -90,7 +90,7 @@ int main(int count, char **words) {
     bench run = parse(words + 2);
     if (products) run.threads = 1;
     lk_device_config device = {LK_DEVICE_CPU, run.threads,
-                               lk_model_device_limits(&run.config, &run.shape)};
+                               .limits = lk_model_device_limits(&run.config, &run.shape)};
     require(lk_device_create(&device, &run.device));
     (products ? compare_products : profile_step)(&run);
     lk_device_destroy(run.device);

@@ -48,13 +48,13 @@ static int64_t linear_flops(const lk_linear_args *args) {
     return 2 * args->rows * args->inputs * outputs;
 }
 
-static void linear(lk_device *device, const lk_linear_args *args, const float *residual, float *y) {
+static void linear(lk_device *device, const lk_linear_args *args, const void *residual, void *y) {
     begin(device)->linear(device, args, residual, y);
     end(device, "linear", linear_flops(args), 0);
 }
 
-static void linear_backward(lk_device *device, const lk_linear_args *args, const float *dy,
-                            float *dx) {
+static void linear_backward(lk_device *device, const lk_linear_args *args, const void *dy,
+                            void *dx) {
     begin(device)->linear_backward(device, args, dy, dx);
     end(device, "linear_backward",
         ((dx != NULL) + (args->parts[0].dweight != NULL)) * linear_flops(args), 0);
@@ -70,8 +70,8 @@ static void attention(lk_device *device, const lk_attention_args *args) {
     end(device, "attention", 2 * attention_flops(args), 0);
 }
 
-static void attention_backward(lk_device *device, const lk_attention_args *args, const float *dout,
-                               float *dq, float *dk, float *dv) {
+static void attention_backward(lk_device *device, const lk_attention_args *args, const void *dout,
+                               void *dq, void *dk, void *dv) {
     begin(device)->attention_backward(device, args, dout, dq, dk, dv);
     end(device, "attention_backward", 5 * attention_flops(args), 0);
 }
@@ -81,29 +81,29 @@ static void head_loss(lk_device *device, const lk_head_args *args) {
     end(device, "head_loss", 6 * args->rows * args->width * args->vocabulary, 0);
 }
 
-static void norm(lk_device *device, const lk_norm_args *args, float *y) {
+static void norm(lk_device *device, const lk_norm_args *args, void *y) {
     begin(device)->norm(device, args, y);
     end(device, "norm", 0, 2 * args->rows * args->groups * args->width);
 }
 
-static void norm_backward(lk_device *device, const lk_norm_args *args, const float *dy, bool add,
-                          float *dx, float *dgain, float *dbias) {
+static void norm_backward(lk_device *device, const lk_norm_args *args, const void *dy, bool add,
+                          void *dx, float *dgain, float *dbias) {
     begin(device)->norm_backward(device, args, dy, add, dx, dgain, dbias);
     end(device, "norm_backward", 0, 4 * args->rows * args->groups * args->width);
 }
 
-static void rope(lk_device *device, const lk_rope_args *args, bool inverse, float *x) {
+static void rope(lk_device *device, const lk_rope_args *args, bool inverse, void *x) {
     begin(device)->rope(device, args, inverse, x);
     end(device, "rope", 0, 2 * args->rows * args->heads * args->head_size);
 }
 
-static void activation(lk_device *device, const lk_activation_args *args, float *y) {
+static void activation(lk_device *device, const lk_activation_args *args, void *y) {
     begin(device)->activation(device, args, y);
     end(device, "activation", 0, (args->kind == LK_SWIGLU ? 3 : 2) * args->rows * args->width);
 }
 
-static void activation_backward(lk_device *device, const lk_activation_args *args, const float *dy,
-                                float *dx, float *y) {
+static void activation_backward(lk_device *device, const lk_activation_args *args, const void *dy,
+                                void *dx, void *y) {
     begin(device)->activation_backward(device, args, dy, dx, y);
     end(device, "activation_backward", 0,
         (args->kind == LK_SWIGLU ? 6 : 4) * args->rows * args->width);
@@ -115,7 +115,7 @@ typedef struct tensors {
     float *weights, *gradients, *sums, *mean, *square;
 } tensors;
 
-static bool lend_weights(void *context, int tensor, const float **weights) {
+static bool lend_weights(void *context, int tensor, const void **weights) {
     const tensors *all = context;
     *weights = all->weights + all->offsets[tensor];
     return true;
@@ -147,7 +147,7 @@ static tensors make_tensors(const bench *run, lk_arena *arena) {
     float **buffers[] = {&all.weights, &all.gradients, &all.sums, &all.mean, &all.square};
     for (int i = 0; i < 5; i++)
         *buffers[i] = bench_floats(run, all.count);
-    run->device->ops->zero(run->device, all.square, all.count);
+    run->device->ops->zero(run->device, all.square, lk_number_bytes(LK_FP32, all.count));
     for (int i = 0; all.offsets && i < table.tensor_count; i++)
         require(initial.read(initial.context, i, 0, lk_tensor_elements(&table.tensors[i]),
                              all.weights + all.offsets[i]));
@@ -172,7 +172,8 @@ static double copy_cost(const bench *run, const tensors *all, double floats) {
     double best = INFINITY;
     for (int repeat = 0; repeat < 3; repeat++) {
         double start = bench_seconds(run);
-        run->device->ops->copy(run->device, all->sums, all->gradients, count);
+        run->device->ops->copy(run->device, all->sums, all->gradients,
+                               lk_number_bytes(LK_FP32, count));
         best = fmin(best, bench_seconds(run) - start);
     }
     return best / (2.0 * (double)count);
@@ -243,10 +244,10 @@ void profile_step(const bench *run) {
     lk_tensor_access access = {&memory, lend_weights, ignore, lend_gradient, ignore};
     lk_model *model = NULL;
     require(lk_model_create(&run->config, &run->shape, device, &access, &model));
-    double loss, peak = measure_peak(20);
+    double peak = measure_peak(20);
     for (int repeat = 0; repeat < run->repeats; repeat++) {
         all.count = 0;
-        lk_model_train(model, &batch, 1 / (float)batch.rows, &loss);
+        lk_model_train(model, &batch, 1 / (float)batch.rows);
         update(device, &memory);
     }
     report(&all, &memory, run->threads * fmax(peak, measure_peak(20)));

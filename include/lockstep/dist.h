@@ -68,6 +68,9 @@ typedef struct lk_dist_config {
     uint64_t rounding_seed; /* of the compression */
     lk_local_steps local;
     int threads; /* for the library's own arithmetic */
+    /* Mixed precision: the model borrows the weights rounded to bf16, and those are what travels.
+     * Only their owners keep the fp32 weights, which are the ones updated, collected and saved. */
+    bool bf16_weights;
 } lk_dist_config;
 
 /* Stage 2 in ranges with all overlaps, AdamW with PyTorch's betas and epsilon, no clipping, one
@@ -98,6 +101,8 @@ bool lk_dist_next_micro_batch(lk_dist *dist, int64_t *index);
  * within a micro-batch, by modules in their declared order. Modules may be skipped, but a tied
  * tensor always stands for the nearest module that lists it. */
 lk_status lk_dist_acquire_weights(lk_dist *dist, int tensor, const float **weights);
+/* The same with bf16_weights: each number is the upper half of a float. */
+lk_status lk_dist_acquire_bf16_weights(lk_dist *dist, int tensor, const uint16_t **weights);
 lk_status lk_dist_release_weights(lk_dist *dist, int tensor);
 
 /* Space for this micro-batch's gradient, holding garbage: write all of it. Asking again, as for a
@@ -154,11 +159,11 @@ lk_status lk_dist_finish_evaluation(lk_dist *dist, double *loss_sum);
 
 /* Bytes that one rank holds. */
 typedef struct lk_dist_memory {
-    int64_t weights, gradients, optimizer;
-    int64_t gradient_pool; /* fresh gradients on their way out */
-    int64_t inbox;         /* other ranks' gradients on their way in */
-    int64_t weight_pool;   /* gathered weights, at stage 3 */
-    int64_t workspace;     /* for Muon and for the outer step */
+    int64_t weights, gradients, optimizer; /* with bf16_weights, the fp32 ones count as optimizer */
+    int64_t gradient_pool;                 /* fresh gradients on their way out */
+    int64_t inbox;                         /* other ranks' gradients on their way in */
+    int64_t weight_pool;                   /* gathered weights, at stage 3 */
+    int64_t workspace;                     /* for Muon and for the outer step */
 } lk_dist_memory;
 
 lk_dist_memory lk_dist_memory_held(const lk_dist *dist);

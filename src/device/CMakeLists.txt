@@ -1,4 +1,4 @@
-target_sources(lockstep PRIVATE device.c host_flat.c host_memory.c
+target_sources(lockstep PRIVATE device.c host_flat.c host_memory.c widening.c
   reference/attention.c reference/flat.c reference/linear.c reference/reference.c reference/rows.c
   cpu/attention.c cpu/choose_kernels.c cpu/cpu.c cpu/flat.c cpu/head.c cpu/linear.c cpu/pool.c
   cpu/product.c cpu/rows.c cpu/isa/portable.c)

@@ -18,6 +18,23 @@ typedef struct int8_block {
 
 static const int32_t magnitude_bits = 0x7fffffff, infinity_bits = 0x7f800000;
 
+void lk_host_add_losses(lk_device *device, const float *losses, int64_t count, double scale,
+                        lk_exact_sum *total) {
+    (void)device;
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        sum += losses[i];
+    lk_exact_add(total, (float)(sum * scale));
+}
+
+void lk_host_divide_by_norm(lk_device *device, float *x, int64_t count, const lk_exact_sum *squares,
+                            double least) {
+    (void)device;
+    float factor = (float)(1 / fmax(sqrt(lk_exact_value(squares)), least));
+    for (int64_t i = 0; i < count; i++)
+        x[i] *= factor;
+}
+
 void lk_host_combine(lk_device *device, float *to, float a, const float *x, float b, const float *y,
                      int64_t count) {
     (void)device;
@@ -55,7 +72,7 @@ static void round_to_int8(int8_block *to, const block *from, const uint16_t *ran
     }
 }
 
-void lk_host_compress(lk_device *device, lk_number_format format, void *blocks, const float *x,
+void lk_host_compress(lk_device *device, lk_block_format format, void *blocks, const float *x,
                       int64_t count, uint64_t key, int64_t first) {
     (void)device;
     for (int64_t start = 0; start < count; start += LK_BLOCK) {
@@ -73,14 +90,14 @@ void lk_host_compress(lk_device *device, lk_number_format format, void *blocks, 
     }
 }
 
-void lk_host_expand(lk_device *device, lk_number_format format, float *to, const void *blocks,
+void lk_host_expand(lk_device *device, lk_block_format format, float *to, const void *blocks,
                     int64_t count, bool add, float scale) {
     (void)device;
     for (int64_t start = 0; start < count; start += LK_BLOCK) {
         block from;
         if (format == LK_BF16_BLOCKS) {
             for (int i = 0; i < LK_BLOCK; i++)
-                from.bits[i] = (int32_t)((uint32_t)((const uint16_t *)blocks)[start + i] << 16);
+                from.values[i] = lk_number_at(LK_BF16, blocks, start + i);
         } else {
             const int8_block *rounded = (const int8_block *)blocks + start / LK_BLOCK;
             for (int i = 0; i < LK_BLOCK; i++)

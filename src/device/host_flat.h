@@ -5,11 +5,15 @@
 
 #include "device/operations.h"
 
+void lk_host_add_losses(lk_device *device, const float *losses, int64_t count, double scale,
+                        lk_exact_sum *total);
+void lk_host_divide_by_norm(lk_device *device, float *x, int64_t count, const lk_exact_sum *squares,
+                            double least);
 void lk_host_combine(lk_device *device, float *to, float a, const float *x, float b, const float *y,
                      int64_t count);
-void lk_host_compress(lk_device *device, lk_number_format format, void *blocks, const float *x,
+void lk_host_compress(lk_device *device, lk_block_format format, void *blocks, const float *x,
                       int64_t count, uint64_t key, int64_t first);
-void lk_host_expand(lk_device *device, lk_number_format format, float *to, const void *blocks,
+void lk_host_expand(lk_device *device, lk_block_format format, float *to, const void *blocks,
                     int64_t count, bool add, float scale);
 
 #endif

@@ -4,6 +4,10 @@
  * have a stride. An output is overwritten unless it is marked +=, and aliases an input only where
  * that is stated. A gradient pointer for a weight may be NULL: the tensor is frozen.
  *
+ * A `void *` among an operation's arguments holds numbers of the operation's `type`. With bf16 the
+ * arithmetic is still fp32 and each result is rounded once, but a back end may also round what it
+ * passes from one matrix product to the next, such as probabilities. Weights' gradients stay fp32.
+ *
  * A micro-batch is one flat run of rows, a row per token, without padding. `positions[row]` is the
  * token's place in its own sequence, so 0 starts a new one. */
 #ifndef LK_DEVICE_OPERATIONS_H
@@ -13,6 +17,7 @@
 #include <stdint.h>
 
 #include "base/exact_sum.h"
+#include "device/numbers.h"
 
 typedef struct lk_device lk_device;
 
@@ -25,6 +30,7 @@ enum {
 typedef struct lk_embed_args {
     int64_t rows, width;
     const int32_t *indices; /* [rows] */
+    lk_number_type type;
 } lk_embed_args;
 
 typedef enum lk_norm_kind { LK_NORM_RMS, LK_NORM_LAYER } lk_norm_kind;
@@ -36,25 +42,34 @@ typedef struct lk_norm_args {
     int64_t rows, groups, width;
     int64_t stride; /* between the rows of x, y, dx and dy */
     float epsilon;
-    const float *x;
-    const float *gain, *bias; /* [width]; bias may be NULL */
+    const void *x;
+    const void *gain, *bias; /* [width]; bias may be NULL */
+    lk_number_type type;
 } lk_norm_args;
 
 typedef struct lk_linear_part {
     int64_t outputs;
-    const float *weight;    /* [outputs, inputs], or [inputs, outputs] if input_major */
-    const float *bias;      /* [outputs] or NULL */
+    const void *weight;     /* [outputs, inputs], or [inputs, outputs] if input_major */
+    const void *bias;       /* [outputs] or NULL */
     float *dweight, *dbias; /* backward only */
 } lk_linear_part;
 
 /* Projections of one input, whose results lie side by side: y is [rows, sum of outputs]. */
 typedef struct lk_linear_args {
     int64_t rows, inputs;
-    const float *x; /* [rows, inputs] */
+    const void *x; /* [rows, inputs] */
     bool input_major;
     int part_count;
     lk_linear_part parts[LK_MAX_LINEAR_PARTS];
+    lk_number_type type;
 } lk_linear_args;
+
+static inline int64_t lk_total_outputs(const lk_linear_args *args) {
+    int64_t outputs = 0;
+    for (int p = 0; p < args->part_count; p++)
+        outputs += args->parts[p].outputs;
+    return outputs;
+}
 
 /* Rotates element i of each head with element i + head_size / 2. */
 typedef struct lk_rope_args {
@@ -62,20 +77,22 @@ typedef struct lk_rope_args {
     int64_t stride;
     const int32_t *positions; /* [rows] */
     const float *table;       /* [positions, head_size]: cosines, then sines */
+    lk_number_type type;
 } lk_rope_args;
 
 /* Causal attention, scaled by 1 / sqrt(head_size). Query `row` is key `past + row`, and attends
  * to that key and the positions[row] keys before it. Head h reads key-value head
- * h / (heads / kv_heads). */
+ * h / (heads / kv_heads). In bf16, the stride is the three widths together. */
 typedef struct lk_attention_args {
     int64_t rows, heads, kv_heads, head_size;
     int64_t past;             /* cached keys before the first query; 0 for backward */
     int64_t stride;           /* between the rows of q, k and v, and of their gradients */
     const int32_t *positions; /* [rows] */
-    const float *q;           /* [rows, heads * head_size] */
-    const float *k, *v;       /* [past + rows, kv_heads * head_size] */
-    float *out;               /* [rows, heads * head_size], dense; backward reads it */
+    const void *q;            /* [rows, heads * head_size] */
+    const void *k, *v;        /* [past + rows, kv_heads * head_size] */
+    void *out;                /* [rows, heads * head_size], dense; backward reads it */
     float *log_sums;          /* rows * heads floats that forward keeps for backward */
+    lk_number_type type;
 } lk_attention_args;
 
 typedef enum lk_activation_kind {
@@ -86,20 +103,22 @@ typedef enum lk_activation_kind {
 typedef struct lk_activation_args {
     lk_activation_kind kind;
     int64_t rows, width;
-    const float *x;
+    const void *x;
+    lk_number_type type;
 } lk_activation_args;
 
 /* The output head and its cross-entropy, forward and backward at once, a few logits at a time.
  * The gradients are those of scale * (sum of losses). Rows that are not counted cost nothing. */
 typedef struct lk_head_args {
     int64_t rows, width, vocabulary;
-    const float *x;         /* [rows, width] */
-    const float *weight;    /* [vocabulary, width] */
+    const void *x;          /* [rows, width] */
+    const void *weight;     /* [vocabulary, width] */
     const int32_t *targets; /* [rows], each a token or LK_NOT_COUNTED */
     float scale;
     float *losses;  /* [rows], unscaled; 0 where not counted */
-    float *dx;      /* [rows, width], or NULL for the losses alone */
+    void *dx;       /* [rows, width], or NULL for the losses alone */
     float *dweight; /* [vocabulary, width] */
+    lk_number_type type;
 } lk_head_args;
 
 /* With g = gradient_scale * gradient, as in PyTorch:
@@ -126,9 +145,9 @@ typedef struct lk_sgd_args {
 /* Stochastic rounding. Element i rounds by the random bits of (key, first + i), so it does not
  * matter where a range starts, as long as that is between blocks. A block of int8 is its scale as
  * a float and then a byte per element. What is not finite stays so. */
-typedef enum lk_number_format { LK_BF16_BLOCKS, LK_INT8_BLOCKS } lk_number_format;
+typedef enum lk_block_format { LK_BF16_BLOCKS, LK_INT8_BLOCKS } lk_block_format;
 
-static inline int64_t lk_block_bytes(lk_number_format format) {
+static inline int64_t lk_block_bytes(lk_block_format format) {
     return format == LK_BF16_BLOCKS ? 2 * LK_BLOCK : (int64_t)sizeof(float) + LK_BLOCK;
 }
 
@@ -136,57 +155,67 @@ typedef struct lk_operations {
     /* Zeroed and aligned to 256 bytes; NULL when memory runs out. `release` accepts NULL. */
     void *(*allocate)(lk_device *, int64_t bytes);
     void (*release)(lk_device *, void *memory, int64_t bytes);
+    /* `host` is free again on return. */
     void (*upload)(lk_device *, void *to, const void *host, int64_t bytes);
+    /* Waits for all earlier operations. */
     void (*download)(lk_device *, void *host, const void *from, int64_t bytes);
-    void (*copy)(lk_device *, float *to, const float *from, int64_t count);
-    void (*zero)(lk_device *, float *to, int64_t count);
+    void (*copy)(lk_device *, void *to, const void *from, int64_t bytes);
+    void (*zero)(lk_device *, void *to, int64_t bytes);
+    /* to = lk_narrow(from) */
+    void (*narrow)(lk_device *, lk_bf16 *to, const float *from, int64_t count);
 
     /* to = (((terms[0] + terms[1]) + terms[2]) + ...) * scale, rounded at each operation.
      * `terms` is a host array of one or more ranges, any of which may be `to` itself. */
     void (*sum)(lk_device *, float *to, const float *const *terms, int term_count, int64_t count,
                 float scale);
-    /* Adds one fp32 sum of squares per LK_BLOCK elements to the host's `total`. A short last
-     * block counts as if filled with zeros. */
+    /* Adds one fp32 sum of squares per LK_BLOCK elements to `total`. A short last block counts as
+     * if filled with zeros. */
     void (*sum_squares)(lk_device *, const float *x, int64_t count, lk_exact_sum *total);
+    /* x *= (float)(1 / max(sqrt(lk_exact_value(squares)), least)), where max ignores a NaN */
+    void (*divide_by_norm)(lk_device *, float *x, int64_t count, const lk_exact_sum *squares,
+                           double least);
+    /* Adds one term to `total`: (float)(scale * the sum of `losses` in double precision). */
+    void (*add_losses)(lk_device *, const float *losses, int64_t count, double scale,
+                       lk_exact_sum *total);
     void (*adamw)(lk_device *, const lk_adamw_args *);
     void (*sgd)(lk_device *, const lk_sgd_args *);
     /* to = a * x + b * y, rounded at each operation. `to` may be x or y. */
     void (*combine)(lk_device *, float *to, float a, const float *x, float b, const float *y,
                     int64_t count);
     /* Writes whole blocks; a short last one is filled with zeros. */
-    void (*compress)(lk_device *, lk_number_format, void *blocks, const float *x, int64_t count,
+    void (*compress)(lk_device *, lk_block_format, void *blocks, const float *x, int64_t count,
                      uint64_t key, int64_t first);
     /* to = (to + values) * scale if `add`, and otherwise values * scale */
-    void (*expand)(lk_device *, lk_number_format, float *to, const void *blocks, int64_t count,
+    void (*expand)(lk_device *, lk_block_format, float *to, const void *blocks, int64_t count,
                    bool add, float scale);
 
     /* y[row] = table[indices[row]], or += if `add` */
-    void (*embed)(lk_device *, const lk_embed_args *, const float *table, bool add, float *y);
+    void (*embed)(lk_device *, const lk_embed_args *, const void *table, bool add, void *y);
     /* dtable[indices[row]] += dy[row], in row order */
-    void (*embed_backward)(lk_device *, const lk_embed_args *, const float *dy, float *dtable);
+    void (*embed_backward)(lk_device *, const lk_embed_args *, const void *dy, float *dtable);
 
-    void (*norm)(lk_device *, const lk_norm_args *, float *y);
+    void (*norm)(lk_device *, const lk_norm_args *, void *y);
     /* dx += if `add`; otherwise dx is overwritten and may be dy. */
-    void (*norm_backward)(lk_device *, const lk_norm_args *, const float *dy, bool add, float *dx,
+    void (*norm_backward)(lk_device *, const lk_norm_args *, const void *dy, bool add, void *dx,
                           float *dgain, float *dbias);
 
     /* y = x W' + bias + residual. `residual` has the shape of y, and may be y or NULL. */
-    void (*linear)(lk_device *, const lk_linear_args *, const float *residual, float *y);
+    void (*linear)(lk_device *, const lk_linear_args *, const void *residual, void *y);
     /* Writes dx, which may be NULL, and each part's dweight and dbias. */
-    void (*linear_backward)(lk_device *, const lk_linear_args *, const float *dy, float *dx);
+    void (*linear_backward)(lk_device *, const lk_linear_args *, const void *dy, void *dx);
 
     /* In place. The inverse rotation is the backward pass. */
-    void (*rope)(lk_device *, const lk_rope_args *, bool inverse, float *x);
+    void (*rope)(lk_device *, const lk_rope_args *, bool inverse, void *x);
 
     void (*attention)(lk_device *, const lk_attention_args *);
-    void (*attention_backward)(lk_device *, const lk_attention_args *, const float *dout, float *dq,
-                               float *dk, float *dv);
+    void (*attention_backward)(lk_device *, const lk_attention_args *, const void *dout, void *dq,
+                               void *dk, void *dv);
 
     /* y and dy are [rows, width]; dx has the shape of x and may be x itself. Backward writes y
      * again, unless it is NULL, since that costs it little. */
-    void (*activation)(lk_device *, const lk_activation_args *, float *y);
-    void (*activation_backward)(lk_device *, const lk_activation_args *, const float *dy, float *dx,
-                                float *y);
+    void (*activation)(lk_device *, const lk_activation_args *, void *y);
+    void (*activation_backward)(lk_device *, const lk_activation_args *, const void *dy, void *dx,
+                                void *y);
 
     void (*head_loss)(lk_device *, const lk_head_args *);
 

@@ -114,6 +114,7 @@ void lk_dist_config_describe(const lk_dist_config *config, FILE *text) {
             sharding->sync_once_per_step);
     fprintf(text, "compression %d with rounding_seed %" PRIu64 "\n", (int)config->compression,
             config->rounding_seed);
+    fprintf(text, "bf16_weights %d\n", config->bf16_weights);
     fprintf(text, "local steps %" PRId64 " with %d workers, lr %.17g and momentum %.17g\n",
             config->local.steps, config->local.workers, config->local.lr, config->local.momentum);
 }

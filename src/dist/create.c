@@ -45,10 +45,15 @@ static lk_status compare_with_other_ranks(const lk_dist *dist) {
     return status;
 }
 
+static bool is_on_gpu(const lk_dist *dist) {
+    return dist->device && dist->device->kind == LK_DEVICE_CUDA;
+}
+
 static lk_status allocate_buffers(lk_dist *dist) {
     lk_buffer_sizes sizes =
         lk_plan_buffers(&dist->plan, &dist->schedule, dist->state_count, lk_comm_rank(dist->comm));
-    bool allocated = true;
+    dist->totals = dist->device->ops->allocate(dist->device, sizeof *dist->totals);
+    bool allocated = dist->totals != NULL;
     for (int kind = 0; kind < LK_BUFFERS && allocated; kind++) {
         int64_t bytes = lk_max(sizes.bytes[kind], 1); /* so that an empty shard has an address */
         dist->buffers[kind] =
@@ -59,8 +64,9 @@ static lk_status allocate_buffers(lk_dist *dist) {
     if (allocated) return lk_ok();
     lk_dist_memory memory = lk_dist_memory_held(dist);
     return lk_fail(LK_NO_MEMORY,
-                   "out of memory for %" PRId64 " MiB of weights, gradients and "
+                   "out of %smemory for %" PRId64 " MiB of weights, gradients and "
                    "optimizer state; use a higher stage or more ranks",
+                   is_on_gpu(dist) ? "GPU " : "",
                    (memory.weights + memory.gradients + memory.optimizer) >> 20);
 }
 
@@ -98,7 +104,7 @@ static void poll_transfers(void *comm) {
     lk_comm_poll(comm);
 }
 
-static lk_status attach_device(lk_dist *dist, lk_device *device) {
+static lk_status take_device(lk_dist *dist, lk_device *device) {
     dist->owns_device = !device;
     lk_device_config own = {.kind = LK_DEVICE_CPU,
                             .threads = dist->config.threads > 0 ? dist->config.threads : 1};
@@ -110,8 +116,8 @@ static lk_status attach_device(lk_dist *dist, lk_device *device) {
     return lk_ok();
 }
 
-lk_status lk_dist_create_on(lk_device *device, lk_comm *comm, const lk_dist_config *config,
-                            lk_dist **dist) {
+lk_status lk_dist_create_on(lk_device *device, lk_backend backend, lk_comm *comm,
+                            const lk_dist_config *config, lk_dist **dist) {
     *dist = NULL;
     lk_dist *made = calloc(1, sizeof *made);
     if (!made) return lk_coll_agree(comm, lk_out_of_memory());
@@ -119,9 +125,10 @@ lk_status lk_dist_create_on(lk_device *device, lk_comm *comm, const lk_dist_conf
 
     lk_status status = lk_coll_agree(comm, make_plan(made, config));
     if (!status.code) status = compare_with_other_ranks(made);
+    if (!status.code) status = lk_coll_agree(comm, take_device(made, device));
+    if (!status.code && is_on_gpu(made)) status = lk_comm_attach_device(comm, device, backend);
     if (!status.code) {
-        status = attach_device(made, device);
-        if (!status.code) status = allocate_bookkeeping(made);
+        status = allocate_bookkeeping(made);
         if (!status.code) status = allocate_buffers(made);
         status = lk_coll_agree(comm, status);
     }
@@ -133,18 +140,25 @@ lk_status lk_dist_create_on(lk_device *device, lk_comm *comm, const lk_dist_conf
 }
 
 lk_status lk_dist_create(lk_comm *comm, const lk_dist_config *config, lk_dist **dist) {
-    return lk_dist_create_on(NULL, comm, config, dist);
+    return lk_dist_create_on(NULL, LK_BACKEND_MPI, comm, config, dist);
+}
+
+static void release_device(lk_dist *dist) {
+    lk_device *device = dist->device;
+    device->poll = NULL;
+    for (int kind = 0; kind < LK_BUFFERS; kind++)
+        device->ops->release(device, dist->buffers[kind].data, dist->buffers[kind].bytes);
+    device->ops->release(device, dist->totals, sizeof *dist->totals);
+    if (dist->owns_device) lk_device_destroy(device);
 }
 
 void lk_dist_destroy(lk_dist *dist) {
     if (!dist) return;
     if (dist->phase != LK_NO_WEIGHTS) lk_dist_start_param_sync(dist); /* others may have */
     lk_comm_wait_all(dist->comm);
-    for (int kind = 0; kind < LK_BUFFERS && dist->device; kind++)
-        dist->device->ops->release(dist->device, dist->buffers[kind].data,
-                                   dist->buffers[kind].bytes);
-    if (dist->device) dist->device->poll = NULL;
-    if (dist->owns_device) lk_device_destroy(dist->device);
+    if (is_on_gpu(dist)) lk_comm_detach_device(dist->comm);
+    if (dist->device) release_device(dist);
+
     lk_arena_free(&dist->arena);
     free(dist);
 }

@@ -7,8 +7,15 @@
 #include "lockstep/dist.h"
 
 /* Collective. As lk_dist_create, on the device that the model uses; it must outlive the result. */
-lk_status lk_dist_create_on(lk_device *device, lk_comm *comm, const lk_dist_config *config,
-                            lk_dist **dist);
+lk_status lk_dist_create_on(lk_device *device, lk_backend backend, lk_comm *comm,
+                            const lk_dist_config *config, lk_dist **dist);
+
+/* lk_dist_acquire_weights or lk_dist_acquire_bf16_weights, whichever the config asks for. */
+lk_status lk_dist_lend_weights(lk_dist *dist, int tensor, const void **weights);
+
+/* Adds scale * (the sum of `losses`, in device memory) to what the open micro-batch ends with. The
+ * host does not wait for it. */
+void lk_dist_add_losses(lk_dist *dist, const float *losses, int64_t count, double scale);
 
 lk_comm *lk_dist_comm(const lk_dist *dist);
 const lk_dist_config *lk_dist_configuration(const lk_dist *dist);

@@ -12,15 +12,16 @@ int64_t lk_rank_summary_bytes(const lk_plan *plan) {
 }
 
 bool lk_is_sharded(const lk_plan *plan, lk_buffer_kind buffer) {
-    int from_stage = buffer == LK_WEIGHT_BUFFER ? 3 : buffer == LK_GRADIENT_BUFFER ? 2 : 1;
+    int from_stage = buffer == lk_lent_buffer(plan) ? 3 : buffer == LK_GRADIENT_BUFFER ? 2 : 1;
     return plan->sharding.stage >= from_stage;
 }
 
 /* Of a buffer that covers the tensors up to and including a treatment. */
 static int64_t state_bytes(const lk_plan *plan, lk_buffer_kind buffer, lk_treatment last,
                            int rank) {
-    return element *
-           (lk_is_sharded(plan, buffer) ? plan->shard_ends[rank % plan->world] : plan->ends)[last];
+    return lk_number_bytes(
+        buffer == LK_BF16_WEIGHTS ? LK_BF16 : LK_FP32,
+        (lk_is_sharded(plan, buffer) ? plan->shard_ends[rank % plan->world] : plan->ends)[last]);
 }
 
 static int64_t trainable_shard(const lk_plan *plan, int rank) {
@@ -54,8 +55,10 @@ lk_buffer_sizes lk_plan_buffers(const lk_plan *plan, const lk_schedule *schedule
          [LK_GRADIENT_POOL] = element * schedule->reductions.pool_elements,
          [LK_OUTBOX] = schedule->inbox_slots * compressed,
          [LK_INBOX] = schedule->inbox_stride * schedule->inbox_slots * (plan->world - 1),
-         [LK_WEIGHT_POOL] = element * schedule->gathers.pool_elements,
+         [LK_WEIGHT_POOL] = lk_number_bytes(plan->weight_type, schedule->gathers.pool_elements),
          [LK_WORKSPACE] = element * workspace_elements(plan, rank)}};
+    if (plan->weight_type == LK_BF16)
+        sizes.bytes[LK_BF16_WEIGHTS] = state_bytes(plan, LK_BF16_WEIGHTS, LK_FROZEN, rank);
     for (int state = 0; state < state_count; state++)
         sizes.bytes[LK_FIRST_STATE + state] =
             state_bytes(plan, LK_FIRST_STATE, state ? LK_ELEMENTWISE : LK_ORTHOGONALIZED, rank);
@@ -65,13 +68,14 @@ lk_buffer_sizes lk_plan_buffers(const lk_plan *plan, const lk_schedule *schedule
 lk_dist_memory lk_plan_memory(const lk_plan *plan, const lk_schedule *schedule, int state_count,
                               int rank) {
     lk_buffer_sizes sizes = lk_plan_buffers(plan, schedule, state_count, rank);
-    lk_dist_memory memory = {.weights = sizes.bytes[LK_WEIGHT_BUFFER],
+    lk_dist_memory memory = {.weights = sizes.bytes[lk_lent_buffer(plan)],
                              .gradients = sizes.bytes[LK_GRADIENT_BUFFER],
                              .gradient_pool =
                                  sizes.bytes[LK_GRADIENT_POOL] + sizes.bytes[LK_OUTBOX],
                              .inbox = sizes.bytes[LK_INBOX],
                              .weight_pool = sizes.bytes[LK_WEIGHT_POOL],
                              .workspace = sizes.bytes[LK_WORKSPACE]};
+    if (plan->weight_type == LK_BF16) memory.optimizer = sizes.bytes[LK_WEIGHT_BUFFER];
     for (int kind = LK_FIRST_STATE; kind <= LK_OUTER_MOMENTUM; kind++)
         memory.optimizer += sizes.bytes[kind];
     return memory;
@@ -86,13 +90,15 @@ void lk_plan_traffic(const lk_plan *plan, const lk_schedule *schedule, int64_t m
     sent[LK_PURPOSE_GRADIENT_REDUCE] +=
         exchanges * lk_plan_wire_bytes(plan, plan->ends[LK_ORTHOGONALIZED] - shard);
     sent[LK_PURPOSE_SUMMARY] += (plan->world * plan->workers - 1) * lk_rank_summary_bytes(plan);
-    if (plan->sharding.stage < 3)
-        sent[plan->sharding.stage ? LK_PURPOSE_WEIGHT_GATHER : LK_PURPOSE_GRADIENT_GATHER] +=
-            (plan->world - 1) * shard * element;
+    int64_t weight = lk_number_bytes(plan->weight_type, 1);
+    if (plan->sharding.stage == 0)
+        sent[LK_PURPOSE_GRADIENT_GATHER] += (plan->world - 1) * shard * element;
+    else if (plan->sharding.stage < 3)
+        sent[LK_PURPOSE_WEIGHT_GATHER] += (plan->world - 1) * shard * weight;
     /* At stage 3, weights go to wherever a micro-batch runs. */
     for (int i = 0; i < schedule->gathers.count; i++)
         sent[LK_PURPOSE_WEIGHT_GATHER] +=
-            (worker_batches - own_batches) * element *
+            (worker_batches - own_batches) * weight *
             lk_plan_owned_of_unit(plan, schedule->gathers.items[i].unit, rank % plan->world);
 }
 

@@ -16,7 +16,8 @@ typedef struct lk_rank_summary {
 int64_t lk_rank_summary_bytes(const lk_plan *plan);
 
 typedef enum lk_buffer_kind {
-    LK_WEIGHT_BUFFER,
+    LK_WEIGHT_BUFFER, /* fp32 */
+    LK_BF16_WEIGHTS,  /* the same, rounded; empty unless those are lent */
     LK_GRADIENT_BUFFER,
     LK_FIRST_STATE,
     LK_OUTER_WEIGHTS = LK_FIRST_STATE + LK_MAX_STATES, /* these two hold this worker's pieces */
@@ -32,6 +33,10 @@ typedef enum lk_buffer_kind {
 typedef struct lk_buffer_sizes {
     int64_t bytes[LK_BUFFERS];
 } lk_buffer_sizes;
+
+static inline lk_buffer_kind lk_lent_buffer(const lk_plan *plan) {
+    return plan->weight_type == LK_BF16 ? LK_BF16_WEIGHTS : LK_WEIGHT_BUFFER;
+}
 
 /* For weights, gradients and the optimizer's states. */
 bool lk_is_sharded(const lk_plan *plan, lk_buffer_kind buffer);

@@ -25,7 +25,7 @@ typedef enum lk_phase {
 } lk_phase;
 
 typedef struct lk_flat_buffer {
-    float *data;
+    void *data;
     int64_t bytes;
     bool sharded; /* it holds this rank's shard rather than the whole flat range */
 } lk_flat_buffer;
@@ -68,6 +68,11 @@ typedef struct lk_param_sync {
     lk_ticket *tickets;  /* [units] */
 } lk_param_sync;
 
+/* A step's sums stay in device memory until its end, so that the host waits only once. */
+typedef struct lk_device_totals {
+    lk_exact_sum squares, loss;
+} lk_device_totals;
+
 struct lk_dist {
     lk_arena arena;
     lk_comm *comm;
@@ -81,6 +86,7 @@ struct lk_dist {
     lk_schedule schedule;
 
     lk_flat_buffer buffers[LK_BUFFERS];
+    lk_device_totals *totals;
     int state_count;
     lk_dist_counts counts;
 
@@ -108,12 +114,15 @@ lk_status lk_dist_expect_released(const lk_dist *dist, const char *call);
 
 void lk_position_begin_round(lk_dist *dist, int64_t round);
 
-/* A bucket's segments among this worker's ranks, valid until the next call. */
-lk_segments lk_dist_segments(lk_dist *dist, int64_t bucket, bool as_gradient);
+/* A bucket's segments in device memory, among this worker's ranks; valid until the next call. */
+lk_segments lk_dist_segments(lk_dist *dist, int64_t bucket, lk_cargo cargo);
 
 /* Starts gathering a bucket of an unsharded buffer, in place, to all of this worker's ranks. */
 lk_ticket lk_dist_share_bucket(lk_dist *dist, int64_t bucket, lk_purpose purpose,
                                lk_buffer_kind buffer);
+
+/* Rounds the fp32 weights that this rank holds of a bucket into those that are lent, if bf16. */
+void lk_round_weights(lk_dist *dist, int64_t bucket);
 
 /* Replaces this rank's share of a bucket's weights by the result of the outer step. */
 void lk_outer_step(lk_dist *dist, int64_t bucket);
@@ -136,7 +145,7 @@ void lk_pipeline_advance(lk_dist *dist);
 /* Advances, and waits until nothing is in flight. */
 void lk_pipeline_drain(lk_dist *dist);
 /* These wait until the unit is usable at the model's position, and give its start. */
-const float *lk_pipeline_weights(lk_dist *dist, int unit);
+const void *lk_pipeline_weights(lk_dist *dist, int unit);
 float *lk_pipeline_gradient_space(lk_dist *dist, int unit);
 /* Runs the rest of the step's schedule, idle rounds included. */
 void lk_pipeline_finish(lk_dist *dist);
@@ -148,10 +157,14 @@ static inline float *lk_data_of(const lk_dist *dist, lk_buffer_kind buffer) {
     return dist->buffers[buffer].data;
 }
 
-static inline float *lk_slice_of(const lk_dist *dist, lk_buffer_kind buffer,
-                                 const lk_slice *slice) {
-    return lk_data_of(dist, buffer) +
-           (dist->buffers[buffer].sharded ? slice->shard_offset : slice->offset);
+static inline void *lk_element_of(const lk_dist *dist, lk_buffer_kind buffer, int64_t offset) {
+    bool lent = buffer == LK_BF16_WEIGHTS || buffer == LK_WEIGHT_POOL;
+    return lk_skip(lent ? dist->plan.weight_type : LK_FP32, dist->buffers[buffer].data, offset);
+}
+
+static inline void *lk_slice_of(const lk_dist *dist, lk_buffer_kind buffer, const lk_slice *slice) {
+    return lk_element_of(dist, buffer,
+                         dist->buffers[buffer].sharded ? slice->shard_offset : slice->offset);
 }
 
 static inline bool lk_tensor_was_used(const lk_dist *dist, int tensor) {

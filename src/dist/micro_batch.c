@@ -80,25 +80,51 @@ static lk_status move_to(lk_dist *dist, int tensor, int earliest, bool for_weigh
     return lk_ok();
 }
 
-lk_status lk_dist_acquire_weights(lk_dist *dist, int tensor, const float **weights) {
+static const char *acquiring_call(const lk_dist *dist) {
+    return dist->config.bf16_weights ? "lk_dist_acquire_bf16_weights" : "lk_dist_acquire_weights";
+}
+
+lk_status lk_dist_lend_weights(lk_dist *dist, int tensor, const void **weights) {
+    const char *call = acquiring_call(dist);
     bool gathered_on_use = dist->plan.sharding.stage == 3;
-    lk_status status = check_tensor(dist, tensor, __func__);
+    lk_status status = check_tensor(dist, tensor, call);
     if (!status.code && (gathered_on_use || dist->phase == LK_NO_WEIGHTS))
-        status = lk_dist_expect(dist, LK_IN_MICRO_BATCH, __func__);
+        status = lk_dist_expect(dist, LK_IN_MICRO_BATCH, call);
     if (!status.code && gathered_on_use) status = move_to(dist, tensor, 0, true);
     if (status.code) return status;
 
     const lk_placement *placement = &dist->plan.tensors[tensor];
     if (gathered_on_use) {
-        *weights = lk_pipeline_weights(dist, placement->unit) + offset_in_unit(dist, tensor);
+        *weights = lk_skip(dist->plan.weight_type, lk_pipeline_weights(dist, placement->unit),
+                           offset_in_unit(dist, tensor));
     } else {
         lk_param_sync_wait(dist, placement->unit);
         lk_dist_poll(dist);
-        *weights = lk_data_of(dist, LK_WEIGHT_BUFFER) + placement->offset;
+        *weights = lk_element_of(dist, lk_lent_buffer(&dist->plan), placement->offset);
     }
     dist->position.held_count += !dist->position.held[tensor];
     dist->position.held[tensor] = true;
     return lk_comm_status(dist->comm);
+}
+
+static lk_status lend_as(lk_dist *dist, lk_number_type type, int tensor, const void **weights) {
+    if (type == dist->plan.weight_type) return lk_dist_lend_weights(dist, tensor, weights);
+    return lk_fail(LK_MISUSE, "bf16_weights is %s, so borrow the weights with %s",
+                   dist->config.bf16_weights ? "on" : "off", acquiring_call(dist));
+}
+
+lk_status lk_dist_acquire_weights(lk_dist *dist, int tensor, const float **weights) {
+    const void *lent = NULL;
+    lk_status status = lend_as(dist, LK_FP32, tensor, &lent);
+    if (lent) *weights = lent;
+    return status;
+}
+
+lk_status lk_dist_acquire_bf16_weights(lk_dist *dist, int tensor, const uint16_t **weights) {
+    const void *lent = NULL;
+    lk_status status = lend_as(dist, LK_BF16, tensor, &lent);
+    if (lent) *weights = lent;
+    return status;
 }
 
 lk_status lk_dist_release_weights(lk_dist *dist, int tensor) {
@@ -164,7 +190,8 @@ lk_status lk_dist_mark_gradient_unused(lk_dist *dist, int tensor) {
     lk_status status = check_gradient_call(dist, tensor, __func__);
     if (!status.code) status = lk_dist_acquire_gradient(dist, tensor, &space);
     if (status.code || !space) return status;
-    dist->device->ops->zero(dist->device, space, dist->plan.tensors[tensor].elements);
+    dist->device->ops->zero(dist->device, space,
+                            lk_number_bytes(LK_FP32, dist->plan.tensors[tensor].elements));
     return mark(dist, tensor);
 }
 
@@ -176,6 +203,10 @@ void lk_position_begin_round(lk_dist *dist, int64_t round) {
         position->gradients[t] = LK_UNTOUCHED;
     for (int u = 0; u < dist->plan.unit_count; u++)
         position->unmarked[u] = dist->plan.units[u].tensor_count;
+}
+
+void lk_dist_add_losses(lk_dist *dist, const float *losses, int64_t count, double scale) {
+    dist->device->ops->add_losses(dist->device, losses, count, scale, &dist->totals->loss);
 }
 
 lk_status lk_dist_end_micro_batch(lk_dist *dist, float loss) {

@@ -16,17 +16,17 @@ static void apply_nesterov(lk_dist *dist, float *mean, const lk_outer_piece *pie
     ops->combine(dist->device, descent, 1, descent, momentum, velocity, piece->count);
     ops->combine(dist->device, weights, 1, weights, (float)-dist->config.local.lr, descent,
                  piece->count);
-    ops->copy(dist->device, mean, weights, piece->count);
+    ops->copy(dist->device, mean, weights, lk_number_bytes(LK_FP32, piece->count));
 }
 
-void lk_outer_step(lk_dist *dist, int64_t bucket) {
+static void step_share(lk_dist *dist, int64_t bucket) {
     const lk_plan *plan = &dist->plan;
     const lk_operations *ops = dist->device->ops;
     lk_share share = lk_plan_share(plan, bucket, dist->rank, dist->slice_space);
-    if (share.count == 0 || lk_unit_of_bucket(plan, bucket)->treatment == LK_FROZEN) return;
+    if (share.count == 0) return;
     lk_segments pieces = {dist->segment_space,
                           lk_plan_outer_segments(plan, &share, dist->segment_space), dist->peers,
-                          false};
+                          .on_device = true};
     lk_outer_piece own = lk_plan_outer_piece(plan, &share, dist->worker);
     float *packed = lk_data_of(dist, LK_WORKSPACE); /* [share.elements] */
     float *inbox = packed + plan->largest_share;    /* [workers - 1, stride] */
@@ -34,7 +34,8 @@ void lk_outer_step(lk_dist *dist, int64_t bucket) {
 
     for (const lk_slice *slice = share.slices; slice < share.slices + share.count; slice++)
         ops->copy(dist->device, packed + slice->shard_offset - share.shard_offset,
-                  lk_slice_of(dist, LK_WEIGHT_BUFFER, slice), slice->count);
+                  lk_slice_of(dist, LK_WEIGHT_BUFFER, slice),
+                  lk_number_bytes(LK_FP32, slice->count));
     lk_comm_wait(dist->comm,
                  lk_coll_to_owners(dist->comm, lk_plan_label(plan, bucket, LK_PURPOSE_OUTER_REDUCE),
                                    pieces, plan->workers, packed, inbox,
@@ -51,5 +52,14 @@ void lk_outer_step(lk_dist *dist, int64_t bucket) {
                                  pieces, plan->workers, NULL, packed));
     for (const lk_slice *slice = share.slices; slice < share.slices + share.count; slice++)
         ops->copy(dist->device, lk_slice_of(dist, LK_WEIGHT_BUFFER, slice),
-                  packed + slice->shard_offset - share.shard_offset, slice->count);
+                  packed + slice->shard_offset - share.shard_offset,
+                  lk_number_bytes(LK_FP32, slice->count));
+}
+
+void lk_outer_step(lk_dist *dist, int64_t bucket) {
+    step_share(dist, bucket);
+    /* The outer state is sharded even at stage 0, where every rank goes on from all the weights. */
+    if (dist->plan.sharding.stage == 0)
+        lk_comm_wait(dist->comm,
+                     lk_dist_share_bucket(dist, bucket, LK_PURPOSE_OUTER_GATHER, LK_WEIGHT_BUFFER));
 }

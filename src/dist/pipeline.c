@@ -6,23 +6,24 @@ static bool model_is_past_round(const lk_dist *dist) {
     return dist->pipeline.round < dist->position.round;
 }
 
-static float *pool_space(const lk_dist *dist, const lk_visit *visit, int64_t bucket) {
-    return lk_data_of(dist, visit->is_gather ? LK_WEIGHT_POOL : LK_GRADIENT_POOL) +
-           visit->pool_offset + dist->plan.buckets[bucket].offset -
-           dist->plan.units[visit->unit].offset;
+static void *pool_space(const lk_dist *dist, const lk_visit *visit, int64_t bucket) {
+    return lk_element_of(dist, visit->is_gather ? LK_WEIGHT_POOL : LK_GRADIENT_POOL,
+                         visit->pool_offset + dist->plan.buckets[bucket].offset -
+                             dist->plan.units[visit->unit].offset);
 }
 
-lk_segments lk_dist_segments(lk_dist *dist, int64_t bucket, bool as_gradient) {
-    int count = lk_plan_segments(&dist->plan, bucket, as_gradient, dist->segment_space);
-    return (lk_segments){dist->segment_space, count, dist->team, false};
+lk_segments lk_dist_segments(lk_dist *dist, int64_t bucket, lk_cargo cargo) {
+    int count = lk_plan_segments(&dist->plan, bucket, cargo, dist->segment_space);
+    return (lk_segments){dist->segment_space, count, dist->team, .on_device = true};
 }
 
 lk_ticket lk_dist_share_bucket(lk_dist *dist, int64_t bucket, lk_purpose purpose,
                                lk_buffer_kind buffer) {
     const lk_plan *plan = &dist->plan;
+    lk_cargo cargo = buffer == lk_lent_buffer(plan) ? LK_LENT_WEIGHTS : LK_FLOATS;
     return lk_coll_from_owners(dist->comm, lk_plan_label(plan, bucket, purpose),
-                               lk_dist_segments(dist, bucket, false), plan->world, NULL,
-                               lk_data_of(dist, buffer) + plan->buckets[bucket].offset);
+                               lk_dist_segments(dist, bucket, cargo), plan->world, NULL,
+                               lk_element_of(dist, buffer, plan->buckets[bucket].offset));
 }
 
 /* Stage 3: brings a bucket's weights from the owners' shards into the pool of each active rank. */
@@ -36,17 +37,21 @@ static bool try_gather(lk_dist *dist, const lk_visit *visit, int64_t bucket) {
     if (dist->rank < receivers && !lk_comm_done(dist->comm, last_writer)) return false;
 
     lk_purpose purpose = dist->position.training ? LK_PURPOSE_WEIGHT_GATHER : LK_PURPOSE_EVALUATION;
-    float *whole = pool_space(dist, visit, bucket);
+    lk_buffer_kind shard = lk_lent_buffer(plan);
+    void *whole = pool_space(dist, visit, bucket);
     lk_slice *owned = dist->slice_space;
     int count = lk_plan_slices(plan, bucket, dist->rank, owned);
-    pipeline->newest_gather = lk_coll_from_owners(
-        dist->comm, lk_plan_label(plan, bucket, purpose), lk_dist_segments(dist, bucket, false),
-        receivers, count ? lk_slice_of(dist, LK_WEIGHT_BUFFER, owned) : NULL, whole);
+    pipeline->newest_gather =
+        lk_coll_from_owners(dist->comm, lk_plan_label(plan, bucket, purpose),
+                            lk_dist_segments(dist, bucket, LK_LENT_WEIGHTS), receivers,
+                            count ? lk_slice_of(dist, shard, owned) : NULL, whole);
     pipeline->gather_tickets[visit - dist->schedule.gathers.items] = pipeline->newest_gather;
     for (int i = 0; i < count && dist->rank < receivers; i++)
-        dist->device->ops->copy(dist->device,
-                                whole + owned[i].offset - plan->buckets[bucket].offset,
-                                lk_slice_of(dist, LK_WEIGHT_BUFFER, &owned[i]), owned[i].count);
+        dist->device->ops->copy(
+            dist->device,
+            lk_skip(plan->weight_type, whole, owned[i].offset - plan->buckets[bucket].offset),
+            lk_slice_of(dist, shard, &owned[i]),
+            lk_number_bytes(plan->weight_type, owned[i].count));
     return true;
 }
 
@@ -123,12 +128,12 @@ static bool has_arrived(const lk_dist *dist, const lk_visit *visit) {
            lk_comm_done(dist->comm, pipeline->gather_tickets[visit - dist->schedule.gathers.items]);
 }
 
-const float *lk_pipeline_weights(lk_dist *dist, int unit) {
+const void *lk_pipeline_weights(lk_dist *dist, int unit) {
     const lk_visit *visit = current_gather(dist, unit);
     lk_pipeline_advance(dist);
     while (!has_arrived(dist, visit) && !lk_comm_failed(dist->comm))
         wait_and_advance(dist);
-    return lk_data_of(dist, LK_WEIGHT_POOL) + visit->pool_offset;
+    return lk_element_of(dist, LK_WEIGHT_POOL, visit->pool_offset);
 }
 
 float *lk_pipeline_gradient_space(lk_dist *dist, int unit) {

@@ -117,6 +117,7 @@ lk_status lk_plan_create(lk_arena *arena, const lk_dist_config *config, int rank
         .table = *table,
         .sharding = config->sharding,
         .compression = config->compression,
+        .weight_type = config->bf16_weights ? LK_BF16 : LK_FP32,
         .local_steps = config->local.steps,
         .workers = workers,
         .world = ranks / workers,

@@ -47,6 +47,7 @@ typedef struct lk_plan {
     lk_tensor_table table;
     lk_sharding sharding; /* with the bucket size settled */
     lk_compression compression;
+    lk_number_type weight_type; /* as they are lent to the model, and gathered */
     int64_t local_steps;
     int workers; /* 1 without local steps; each holds a copy, sharded alike */
     int world;   /* ranks of one worker; a rank here is counted within its worker */
@@ -77,7 +78,7 @@ static inline lk_treatment lk_treatment_of(const lk_plan *plan, int tensor) {
 /* What whole blocks of gradient take on the wire. */
 int64_t lk_plan_wire_bytes(const lk_plan *plan, int64_t elements);
 
-static inline lk_number_format lk_plan_wire_format(const lk_plan *plan) {
+static inline lk_block_format lk_plan_wire_format(const lk_plan *plan) {
     return plan->compression == LK_COMPRESS_BF16 ? LK_BF16_BLOCKS : LK_INT8_BLOCKS;
 }
 

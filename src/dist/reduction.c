@@ -69,7 +69,7 @@ void lk_reduction_start(lk_dist *dist, int64_t bucket, int64_t round, const floa
         plan->compression && dist->rank < senders ? compress(dist, bucket, round, fresh) : fresh;
     lk_ticket ticket =
         lk_coll_to_owners(dist->comm, lk_plan_label(plan, bucket, LK_PURPOSE_GRADIENT_REDUCE),
-                          lk_dist_segments(dist, bucket, true), senders, own,
+                          lk_dist_segments(dist, bucket, LK_FRESH_GRADIENTS), senders, own,
                           space_of(dist, LK_INBOX, pipeline->started), dist->schedule.inbox_stride);
     *slot_of(dist, pipeline->started++) = (lk_reduction){bucket, round, own, ticket};
 }
@@ -110,7 +110,7 @@ static void add_contributions(lk_dist *dist, int64_t index) {
             ops->expand(dist->device, lk_plan_wire_format(plan), total, terms[1 + sender],
                         slice->count, continues || sender > 0, sender == senders - 1 ? scale : 1);
         if (completes) /* while it is still in cache */
-            ops->sum_squares(dist->device, total, slice->count, &dist->own_summary->squares);
+            ops->sum_squares(dist->device, total, slice->count, &dist->totals->squares);
     }
 }
 

@@ -38,11 +38,12 @@ int64_t lk_plan_owned_of_unit(const lk_plan *plan, int unit, int rank) {
     return owned;
 }
 
-static int64_t bytes_of(const lk_plan *plan, bool as_gradient, int64_t elements) {
-    return as_gradient ? lk_plan_wire_bytes(plan, elements) : elements * element;
+int64_t lk_cargo_bytes(const lk_plan *plan, lk_cargo cargo, int64_t elements) {
+    if (cargo == LK_FRESH_GRADIENTS) return lk_plan_wire_bytes(plan, elements);
+    return lk_number_bytes(cargo == LK_LENT_WEIGHTS ? plan->weight_type : LK_FP32, elements);
 }
 
-int lk_plan_segments(const lk_plan *plan, int64_t bucket, bool as_gradient, lk_segment *segments) {
+int lk_plan_segments(const lk_plan *plan, int64_t bucket, lk_cargo cargo, lk_segment *segments) {
     const lk_unit *unit = lk_unit_of_bucket(plan, bucket);
     range whole = range_of(&plan->buckets[bucket]);
     int count = 0;
@@ -53,8 +54,8 @@ int lk_plan_segments(const lk_plan *plan, int64_t bucket, bool as_gradient, lk_s
                             : deal(whole, plan->world, k);
         if (part.begin < part.end)
             segments[count++] = (lk_segment){tensor ? tensor->owner : k,
-                                             bytes_of(plan, as_gradient, part.begin - whole.begin),
-                                             bytes_of(plan, as_gradient, part.end - part.begin)};
+                                             lk_cargo_bytes(plan, cargo, part.begin - whole.begin),
+                                             lk_cargo_bytes(plan, cargo, part.end - part.begin)};
     }
     return count;
 }

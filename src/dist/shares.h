@@ -21,9 +21,15 @@ int64_t lk_dealt(int64_t begin, int64_t end, int hands, int hand);
 /* With padding. */
 int64_t lk_plan_owned_of_unit(const lk_plan *plan, int unit, int rank);
 
-/* A bucket's segments, in bytes from its start: of floats, or `as_gradient`, in the form that
- * gradients travel in. `segments` has room for most_segments. Returns their count. */
-int lk_plan_segments(const lk_plan *plan, int64_t bucket, bool as_gradient, lk_segment *segments);
+/* What travels: floats, fresh gradients, which may be compressed, or the weights that are lent. */
+typedef enum lk_cargo { LK_FLOATS, LK_FRESH_GRADIENTS, LK_LENT_WEIGHTS } lk_cargo;
+
+/* Of whole blocks. */
+int64_t lk_cargo_bytes(const lk_plan *plan, lk_cargo cargo, int64_t elements);
+
+/* A bucket's segments, in bytes from its start. `segments` has room for most_segments. Returns
+ * their count. */
+int lk_plan_segments(const lk_plan *plan, int64_t bucket, lk_cargo cargo, lk_segment *segments);
 
 lk_label lk_plan_label(const lk_plan *plan, int64_t bucket, lk_purpose purpose);
 

@@ -43,6 +43,7 @@ static lk_status begin_rounds(lk_dist *dist, int64_t micro_batches, bool trainin
     lk_position_begin_round(dist, 0);
     lk_pipeline_reset(dist);
     memset(dist->own_summary, 0, (size_t)lk_rank_summary_bytes(&dist->plan));
+    dist->device->ops->zero(dist->device, dist->totals, sizeof *dist->totals);
     dist->phase = LK_BETWEEN_MICRO_BATCHES;
     return status;
 }
@@ -57,6 +58,15 @@ lk_status lk_dist_begin_evaluation(lk_dist *dist, int64_t micro_batches) {
 
 void lk_dist_raise_flags(lk_dist *dist, uint64_t flags) {
     dist->raised_flags |= flags;
+}
+
+/* The one time in a step that the host waits for the device. The poll finds out if that failed. */
+static void fetch_totals(lk_dist *dist) {
+    lk_device_totals totals = {0};
+    dist->device->ops->download(dist->device, &totals, dist->totals, sizeof totals);
+    lk_comm_poll(dist->comm);
+    dist->own_summary->squares = totals.squares;
+    lk_exact_merge(&dist->own_summary->loss, &totals.loss);
 }
 
 /* Afterwards this rank's own summary is that of the whole job. All of it merges exactly, so the
@@ -93,6 +103,7 @@ static lk_status finish_rounds(lk_dist *dist, bool training, const char *call) {
                        "%s: this rank has run %" PRId64 " of its %" PRId64 " micro-batches", call,
                        position->round, own);
     lk_pipeline_finish(dist);
+    fetch_totals(dist);
     if (training) {
         dist->own_summary->flags = dist->raised_flags;
         dist->raised_flags = 0;

@@ -104,6 +104,13 @@ static lk_label label_of(const passage *way, lk_purpose purpose) {
     return lk_plan_label(&way->dist->plan, way->bucket, purpose);
 }
 
+/* The bucket in host memory, by its owners. */
+static lk_segments owners_of(const passage *way) {
+    lk_segments owned = lk_dist_segments(way->dist, way->bucket, LK_FLOATS);
+    owned.on_device = false;
+    return owned;
+}
+
 /* The packed share, by who holds it among this rank's peers. */
 static lk_segments holders_of(const passage *way) {
     lk_dist *dist = way->dist;
@@ -130,8 +137,7 @@ static lk_status visit_whole(passage *way, const lk_tensor_reader *reader,
 static void scatter_in_first_worker(passage *way) {
     lk_dist *dist = way->dist;
     lk_comm_wait(dist->comm, lk_coll_to_owners(dist->comm, label_of(way, LK_PURPOSE_LOAD),
-                                               lk_dist_segments(dist, way->bucket, false), 1,
-                                               way->whole, way->packed, 0));
+                                               owners_of(way), 1, way->whole, way->packed, 0));
     for (const lk_slice *s = way->share.slices;
          dist->rank == 0 && s < way->share.slices + way->share.count; s++)
         memcpy(in_packed(way, s), in_whole(way, s), (size_t)(s->count * element));
@@ -142,6 +148,11 @@ static void upload_outer_piece(const passage *way, lk_buffer_kind buffer, bool i
     lk_outer_piece piece = lk_plan_outer_piece(&dist->plan, &way->share, dist->worker);
     dist->device->ops->upload(dist->device, lk_data_of(dist, buffer) + piece.outer_offset,
                               way->packed + (in_place ? piece.first : 0), piece.count * element);
+}
+
+static lk_ticket share_if_whole(const passage *way, lk_buffer_kind buffer) {
+    if (way->dist->buffers[buffer].sharded) return 0;
+    return lk_dist_share_bucket(way->dist, way->bucket, LK_PURPOSE_LOAD, buffer);
 }
 
 /* A scatter and then an all-gather, so that rank 0 sends each byte only about twice. */
@@ -165,8 +176,11 @@ static void spread_bucket(passage *way) {
     for (const lk_slice *s = way->share.slices; s < way->share.slices + way->share.count; s++)
         dist->device->ops->upload(dist->device, lk_slice_of(dist, way->buffer, s),
                                   in_packed(way, s), s->count * element);
-    if (!dist->buffers[way->buffer].sharded)
-        lk_dist_share_bucket(dist, way->bucket, LK_PURPOSE_LOAD, way->buffer);
+    lk_ticket shared = share_if_whole(way, way->buffer);
+    if (way->buffer != LK_WEIGHT_BUFFER || dist->plan.weight_type != LK_BF16) return;
+    lk_comm_wait(dist->comm, shared);
+    lk_round_weights(dist, way->bucket);
+    if (dist->plan.sharding.stage > 0) share_if_whole(way, LK_BF16_WEIGHTS);
 }
 
 lk_status lk_dist_import(lk_dist *dist, int part, lk_tensor_reader reader) {
@@ -218,8 +232,7 @@ static void collect_bucket(passage *way) {
     pack_in_first_worker(way);
     if (dist->worker != 0) return;
     lk_comm_wait(dist->comm, lk_coll_from_owners(dist->comm, label_of(way, LK_PURPOSE_SAVE),
-                                                 lk_dist_segments(dist, way->bucket, false), 1,
-                                                 way->packed, way->whole));
+                                                 owners_of(way), 1, way->packed, way->whole));
     for (const lk_slice *s = way->share.slices;
          dist->rank == 0 && s < way->share.slices + way->share.count; s++)
         memcpy(in_whole(way, s), in_packed(way, s), (size_t)(s->count * element));
@@ -241,6 +254,7 @@ lk_status lk_dist_export(lk_dist *dist, int part, bool by_owners, lk_tensor_writ
                 pack_in_first_worker(&way);
             else
                 collect_bucket(&way);
+            lk_comm_poll(dist->comm); /* what a failed device gave must not be written */
             if (writes && !status.code && !lk_comm_failed(dist->comm))
                 status = by_owners ? write_share(&way, &writer) : visit_whole(&way, NULL, &writer);
         }

@@ -8,23 +8,21 @@ static bool is_outer_step(const lk_dist *dist) {
     return dist->plan.local_steps && dist->counts.steps % dist->plan.local_steps == 0;
 }
 
-/* At stage 3 weights are gathered on use. At stage 0 every rank updates everything, except in an
- * outer step, whose state is sharded at any stage. */
+/* At stage 0 every rank updates everything, and at stage 3 weights are gathered on use. */
 static bool needs_gather(const lk_dist *dist) {
-    if (dist->plan.sharding.stage == 3) return false;
-    return is_outer_step(dist) || (dist->summary.finite && dist->plan.sharding.stage > 0);
+    int stage = dist->plan.sharding.stage;
+    return (stage == 1 || stage == 2) && (dist->summary.finite || is_outer_step(dist));
 }
 
 /* Only for buckets that have been updated: an earlier gather would send old weights. */
 static void start_gathers_before(lk_dist *dist, int64_t end) {
     lk_param_sync *sync = &dist->param_sync;
-    lk_purpose purpose =
-        dist->plan.sharding.stage ? LK_PURPOSE_WEIGHT_GATHER : LK_PURPOSE_OUTER_GATHER;
+
     for (; sync->next_bucket < end; sync->next_bucket++) {
         int unit = dist->plan.buckets[sync->next_bucket].unit;
         if (dist->plan.units[unit].treatment != LK_FROZEN)
-            sync->tickets[unit] =
-                lk_dist_share_bucket(dist, sync->next_bucket, purpose, LK_WEIGHT_BUFFER);
+            sync->tickets[unit] = lk_dist_share_bucket(
+                dist, sync->next_bucket, LK_PURPOSE_WEIGHT_GATHER, lk_lent_buffer(&dist->plan));
     }
 }
 
@@ -51,10 +49,22 @@ static void update_slice(lk_dist *dist, const lk_slice *slice, double lr_scale) 
         lk_muon_apply(optimizer, dist->device, &update, spec, lk_data_of(dist, LK_WORKSPACE));
 }
 
-static void update_bucket(lk_dist *dist, int64_t bucket, double lr_scale) {
-    lk_slice *slices = dist->slice_space;
+static int updated_slices(lk_dist *dist, int64_t bucket) {
     int rank = dist->plan.sharding.stage == 0 ? LK_EVERY_RANK : dist->rank;
-    int count = lk_plan_slices(&dist->plan, bucket, rank, slices);
+    return lk_plan_slices(&dist->plan, bucket, rank, dist->slice_space);
+}
+
+void lk_round_weights(lk_dist *dist, int64_t bucket) {
+    const lk_slice *slices = dist->slice_space;
+    int count = dist->plan.weight_type == LK_BF16 ? updated_slices(dist, bucket) : 0;
+    for (const lk_slice *slice = slices; slice < slices + count; slice++)
+        dist->device->ops->narrow(dist->device, lk_slice_of(dist, LK_BF16_WEIGHTS, slice),
+                                  lk_slice_of(dist, LK_WEIGHT_BUFFER, slice), slice->count);
+}
+
+static void update_bucket(lk_dist *dist, int64_t bucket, double lr_scale) {
+    const lk_slice *slices = dist->slice_space;
+    int count = updated_slices(dist, bucket);
     for (const lk_slice *slice = slices; slice < slices + count; slice++)
         if (lk_tensor_was_used(dist, slice->tensor)) update_slice(dist, slice, lr_scale);
 }
@@ -72,8 +82,10 @@ lk_status lk_dist_update(lk_dist *dist, double lr_scale) {
     if (needs_gather(dist)) dist->param_sync.next_bucket = 0;
     /* In table order, which is the order that the next forward needs them in. */
     for (int64_t bucket = 0; bucket < dist->plan.bucket_count; bucket++) {
+        if (lk_unit_of_bucket(&dist->plan, bucket)->treatment == LK_FROZEN) continue;
         if (dist->summary.finite) update_bucket(dist, bucket, lr_scale);
         if (is_outer_step(dist)) lk_outer_step(dist, bucket);
+        lk_round_weights(dist, bucket);
         if (dist->plan.sharding.overlap_gather_with_update) start_gathers_before(dist, bucket + 1);
         lk_comm_poll(dist->comm);
     }

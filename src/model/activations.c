@@ -13,15 +13,25 @@ static const int64_t max_bytes = (int64_t)1 << 58;
 /* Hands out consecutive pieces of `memory`, or only adds up their sizes if that is NULL. */
 typedef struct carver {
     char *memory;
+    lk_number_type type;
     int64_t bytes; /* stops growing soon after max_bytes */
 } carver;
 
-/* [rows, width] floats or int32s. The limits on both keep the product within 2^59 bytes. */
-static void *carve(carver *from, int64_t rows, int64_t width) {
+/* [rows, width]. The limits on both keep the product within 2^59 bytes. */
+static void *carve_as(carver *from, lk_number_type type, int64_t rows, int64_t width) {
     void *piece = from->memory ? from->memory + from->bytes : NULL;
     if (from->bytes <= max_bytes)
-        from->bytes += lk_round_up(rows * width * (int64_t)sizeof(float), ALIGNMENT);
+        from->bytes += lk_round_up(lk_number_bytes(type, rows * width), ALIGNMENT);
     return piece;
+}
+
+static void *carve(carver *from, int64_t rows, int64_t width) {
+    return carve_as(from, from->type, rows, width);
+}
+
+/* Floats or int32s. */
+static void *carve_words(carver *from, int64_t rows, int64_t width) {
+    return carve_as(from, LK_FP32, rows, width);
 }
 
 static bool trains(const lk_model_shape *shape) {
@@ -32,17 +42,17 @@ static lk_shared_activations carve_shared(carver *from, const lk_model_config *c
                                           const lk_model_shape *shape) {
     int64_t rows = shape->rows, qkv = lk_qkv_width(config);
     lk_shared_activations shared = {0};
-    shared.tokens = carve(from, rows, 1);
+    shared.tokens = carve_words(from, rows, 1);
     if (shape->use == LK_GENERATE) {
-        shared.positions = carve(from, shape->sequence, 1);
-        shared.logits = carve(from, 1, config->vocabulary);
+        shared.positions = carve_words(from, shape->sequence, 1);
+        shared.logits = carve_words(from, 1, config->vocabulary);
     } else {
-        shared.positions = carve(from, rows, 1);
-        shared.targets = carve(from, rows, 1);
-        shared.losses = carve(from, rows, 1);
+        shared.positions = carve_words(from, rows, 1);
+        shared.targets = carve_words(from, rows, 1);
+        shared.losses = carve_words(from, rows, 1);
     }
     if (!config->learned_positions)
-        shared.rope_table = carve(from, shape->sequence, config->head_size);
+        shared.rope_table = carve_words(from, shape->sequence, config->head_size);
     shared.normed = carve(from, rows, config->hidden);
     if (config->qk_norm) shared.normed_heads = carve(from, rows, qkv);
     shared.activated = carve(from, rows, trains(shape) ? lk_max(config->ffn, qkv) : config->ffn);
@@ -50,15 +60,15 @@ static lk_shared_activations carve_shared(carver *from, const lk_model_config *c
 
     shared.dqkv = shared.activated;
     shared.dstream = carve(from, rows, config->hidden);
-    shared.dattended = shared.dactivated = shared.dnormed =
-        carve(from, rows, lk_max(lk_max(lk_query_width(config), config->ffn), config->hidden));
+    shared.dattended = shared.dactivated = shared.dnormed = carve(
+        from, lk_max(rows, 2), lk_max(lk_max(lk_query_width(config), config->ffn), config->hidden));
     return shared;
 }
 
 static void carve_attention(carver *from, const lk_model_config *config, int64_t rows,
                             lk_module_activations *module) {
     module->attended = carve(from, rows, lk_query_width(config));
-    module->log_sums = carve(from, rows, config->heads);
+    module->log_sums = carve_words(from, rows, config->heads);
 }
 
 /* `modules` may be NULL. */
@@ -90,7 +100,7 @@ static void carve_modules(carver *from, const lk_model_config *config, const lk_
 
 void lk_place_activations(const lk_model_config *config, const lk_model_shape *shape, void *memory,
                           lk_shared_activations *shared, lk_module_activations *modules) {
-    carver from = {.memory = memory};
+    carver from = {.memory = memory, .type = shape->type};
     *shared = carve_shared(&from, config, shape);
     carve_modules(&from, config, shape, modules);
 }
@@ -109,7 +119,7 @@ lk_status lk_model_activation_bytes(const lk_model_config *config, const lk_mode
                        "--seq-length is %" PRId64 ", but the model has only %" PRId64
                        " positions; choose at most that",
                        shape->sequence, config->max_positions);
-    carver from = {0};
+    carver from = {.type = shape->type};
     carve_shared(&from, config, shape);
     carve_modules(&from, config, shape, NULL);
     if (from.bytes > max_bytes)
@@ -131,7 +141,8 @@ lk_device_limits lk_model_device_limits(const lk_model_config *config,
                               .vocabulary = config->vocabulary,
                               .heads = config->heads,
                               .kv_heads = config->kv_heads,
-                              .head_size = config->head_size};
+                              .head_size = config->head_size,
+                              .type = shape->type};
 }
 
 double lk_model_flops_per_token(const lk_model_config *config, const lk_model_shape *shape) {

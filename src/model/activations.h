@@ -1,5 +1,6 @@
 /* Where the model's activations lie in its one block of device memory. The same code measures the
- * block for `lockstep plan` and hands out its pieces. */
+ * block for `lockstep plan` and hands out its pieces. A `void *` holds numbers of the shape's type.
+ */
 #ifndef LK_MODEL_ACTIVATIONS_H
 #define LK_MODEL_ACTIVATIONS_H
 
@@ -7,12 +8,12 @@
 
 /* A module's own pieces. Those that the use does not keep are the same memory in every module. */
 typedef struct lk_module_activations {
-    float *input;     /* [rows, hidden] */
-    float *output;    /* [rows, hidden]: the next module's input, and possibly this one's */
-    float *projected; /* [rows, qkv width] or [rows, expanded width] */
-    float *attended;  /* [rows, query width] */
-    float *log_sums;  /* [rows, heads] */
-    float *cache;     /* [sequence, 2 * key width]: keys, then values; for generation only */
+    void *input;     /* [rows, hidden] */
+    void *output;    /* [rows, hidden]: the next module's input, and possibly this one's */
+    void *projected; /* [rows, qkv width] or [rows, expanded width] */
+    void *attended;  /* [rows, query width] */
+    float *log_sums; /* [rows, heads] */
+    void *cache;     /* [sequence, 2 * key width]: keys, then values; for generation only */
 } lk_module_activations;
 
 /* What all modules share. Pieces that are never needed at the same time overlap. */
@@ -24,16 +25,16 @@ typedef struct lk_shared_activations {
     float *logits;             /* [vocabulary]; for generation only */
 
     /* Cheap to compute, so backward repeats them and no module keeps its own. */
-    float *normed;       /* [rows, hidden] */
-    float *normed_heads; /* [rows, qkv width], of which q and k are used; with qk_norm only */
-    float *activated;    /* [rows, ffn] */
+    void *normed;       /* [rows, hidden] */
+    void *normed_heads; /* [rows, qkv width], of which q and k are used; with qk_norm only */
+    void *activated;    /* [rows, ffn] */
 
     /* For training only. */
-    float *dstream;    /* [rows, hidden]: the gradient of the residual stream */
-    float *dqkv;       /* [rows, qkv width]; overlaps `activated` */
-    float *dattended;  /* [rows, query width] */
-    float *dactivated; /* [rows, ffn]; overlaps `dattended` */
-    float *dnormed;    /* [rows, hidden]; overlaps both */
+    void *dstream;    /* [rows, hidden]: the gradient of the residual stream */
+    void *dqkv;       /* [rows, qkv width]; overlaps `activated` */
+    void *dattended;  /* [rows, query width] */
+    void *dactivated; /* [rows, ffn]; overlaps `dattended` */
+    void *dnormed;    /* [rows, hidden], and room for a row of floats; overlaps both */
 } lk_shared_activations;
 
 /* `memory` has lk_model_activation_bytes, and `modules` an entry for each module. */

@@ -8,7 +8,7 @@
 #include "model/modules.h"
 #include "model/rope.h"
 
-enum { STAGED = 1024 }; /* values that pass through the stack on their way to or from the device */
+enum { STAGED = 1024 }; /* values that pass through the stack on their way to the device */
 
 /* A module's tensors, in the table's order. */
 typedef struct members {
@@ -171,6 +171,7 @@ static lk_pass start_pass(const lk_model *model, const int32_t *tokens, int64_t 
     return (lk_pass){.config = &model->config,
                      .device = device,
                      .use = model->shape.use,
+                     .type = model->shape.type,
                      .shared = &model->shared,
                      .rows = rows,
                      .past = past,
@@ -215,39 +216,26 @@ static bool backward_from_head(const lk_model *model, const lk_pass *pass) {
     return mark_gradients_ready(model, 0, &embedding);
 }
 
-static double total_loss(const lk_pass *pass) {
-    float losses[STAGED];
-    double total = 0;
-    for (int64_t first = 0; first < pass->rows; first += STAGED) {
-        int64_t count = lk_min(STAGED, pass->rows - first);
-        pass->device->ops->download(pass->device, losses, pass->shared->losses + first,
-                                    count * (int64_t)sizeof *losses);
-        for (int64_t i = 0; i < count; i++)
-            total += losses[i];
-    }
-    return total;
-}
-
-bool lk_model_train(lk_model *model, const lk_micro_batch *batch, float scale, double *loss) {
+bool lk_model_train(lk_model *model, const lk_micro_batch *batch, float scale) {
     lk_pass pass = start_batch(model, batch);
     lk_module head;
     if (!forward_to_head(model, &pass, &head) || !acquire_gradients(model, model->head, &head))
         return false;
     lk_head_losses_and_backward(&pass, &head, scale);
-    if (!mark_gradients_ready(model, model->head, &head) || !release_weights(model, model->head) ||
-        !backward_from_head(model, &pass))
-        return false;
-    *loss = total_loss(&pass);
-    return true;
+    return mark_gradients_ready(model, model->head, &head) && release_weights(model, model->head) &&
+           backward_from_head(model, &pass);
 }
 
-bool lk_model_evaluate(lk_model *model, const lk_micro_batch *batch, double *loss) {
+bool lk_model_evaluate(lk_model *model, const lk_micro_batch *batch) {
     lk_pass pass = start_batch(model, batch);
     lk_module head;
     if (!forward_to_head(model, &pass, &head)) return false;
     lk_head_losses(&pass, &head);
-    *loss = total_loss(&pass);
     return release_weights(model, model->head);
+}
+
+const float *lk_model_losses(const lk_model *model) {
+    return model->shared.losses;
 }
 
 bool lk_model_predict(lk_model *model, const int32_t *tokens, int64_t count, int64_t past,

@@ -31,8 +31,9 @@ typedef enum lk_model_use {
 
 typedef struct lk_model_shape {
     lk_model_use use;
-    int64_t rows;     /* the most tokens in one call */
-    int64_t sequence; /* the longest sequence */
+    int64_t rows;        /* the most tokens in one call */
+    int64_t sequence;    /* the longest sequence */
+    lk_number_type type; /* of weights and activations; generation is in fp32 */
 } lk_model_shape;
 
 /* These three are pure, for `lockstep plan`. The bytes are all that lk_model_create asks of the
@@ -51,7 +52,7 @@ double lk_model_flops_per_token(const lk_model_config *, const lk_model_shape *)
  * gradient space is acquired for the head, acquired again for the embedding, and marked once. */
 typedef struct lk_tensor_access {
     void *context;
-    bool (*acquire_weights)(void *context, int tensor, const float **weights);
+    bool (*acquire_weights)(void *context, int tensor, const void **weights);
     bool (*release_weights)(void *context, int tensor);
     /* The space holds garbage. It is NULL for a frozen tensor, which is not marked ready. */
     bool (*acquire_gradient)(void *context, int tensor, float **gradient);
@@ -74,12 +75,14 @@ typedef struct lk_micro_batch {
     const int32_t *targets;   /* [rows], each a token or LK_NOT_COUNTED */
 } lk_micro_batch;
 
-/* Forward and backward. `loss` is the sum over counted tokens, and the gradients are those of
- * scale * loss. */
-bool lk_model_train(lk_model *model, const lk_micro_batch *batch, float scale, double *loss);
+/* Forward and backward. The gradients are those of scale * (the sum of the losses). */
+bool lk_model_train(lk_model *model, const lk_micro_batch *batch, float scale);
 
 /* Forward only; a model made for training can do this too. */
-bool lk_model_evaluate(lk_model *model, const lk_micro_batch *batch, double *loss);
+bool lk_model_evaluate(lk_model *model, const lk_micro_batch *batch);
+
+/* Of the last micro-batch: [rows] in device memory, and 0 where a token is not counted. */
+const float *lk_model_losses(const lk_model *model);
 
 /* Continues a sequence of which `past` tokens are cached, and gives the logits after its last
  * token: [vocabulary], in host memory. `count` is 1 to the shape's rows, and `past + count` at most

@@ -2,15 +2,23 @@
 
 #include <stddef.h>
 
+static void *skip(const lk_pass *pass, const void *numbers, int64_t count) {
+    return lk_skip(pass->type, numbers, count);
+}
+
 /* The embedding */
+
+static lk_embed_args lookup(const lk_pass *pass, const int32_t *indices) {
+    return (lk_embed_args){pass->rows, pass->config->hidden, indices, pass->type};
+}
 
 void lk_embedding_forward(const lk_pass *pass, const lk_module *module) {
     lk_device *device = pass->device;
-    float *output = module->own->output; /* [rows, hidden] */
-    lk_embed_args tokens = {pass->rows, pass->config->hidden, pass->shared->tokens};
+    void *output = module->own->output; /* [rows, hidden] */
+    lk_embed_args tokens = lookup(pass, pass->shared->tokens);
     device->ops->embed(device, &tokens, module->weights[LK_TOKEN_TABLE], false, output);
     if (!pass->config->learned_positions) return;
-    lk_embed_args positions = {pass->rows, pass->config->hidden, pass->positions};
+    lk_embed_args positions = lookup(pass, pass->positions);
     device->ops->embed(device, &positions, module->weights[LK_POSITION_TABLE], true, output);
 }
 
@@ -18,14 +26,15 @@ void lk_embedding_forward(const lk_pass *pass, const lk_module *module) {
 static void token_lookup_backward(const lk_pass *pass, float *dtable) {
     const lk_model_config *config = pass->config;
     lk_device *device = pass->device;
-    if (!config->tied_head) device->ops->zero(device, dtable, config->vocabulary * config->hidden);
+    int64_t row_bytes = lk_number_bytes(LK_FP32, config->hidden);
+    if (!config->tied_head) device->ops->zero(device, dtable, config->vocabulary * row_bytes);
     /* The padding token's row is set aside and put back, which matches PyTorch's padding_idx. */
     float *dpadding =
         config->padding_token < 0 ? NULL : dtable + config->padding_token * config->hidden;
-    if (dpadding) device->ops->copy(device, pass->shared->dnormed, dpadding, config->hidden);
-    lk_embed_args tokens = {pass->rows, config->hidden, pass->shared->tokens};
+    if (dpadding) device->ops->copy(device, pass->shared->dnormed, dpadding, row_bytes);
+    lk_embed_args tokens = lookup(pass, pass->shared->tokens);
     device->ops->embed_backward(device, &tokens, pass->shared->dstream, dtable);
-    if (dpadding) device->ops->copy(device, dpadding, pass->shared->dnormed, config->hidden);
+    if (dpadding) device->ops->copy(device, dpadding, pass->shared->dnormed, row_bytes);
 }
 
 void lk_embedding_backward(const lk_pass *pass, const lk_module *module) {
@@ -33,8 +42,9 @@ void lk_embedding_backward(const lk_pass *pass, const lk_module *module) {
     lk_device *device = pass->device;
     float *dpositions = module->gradients[LK_POSITION_TABLE]; /* [max_positions, hidden] */
     if (dpositions) {
-        lk_embed_args positions = {pass->rows, config->hidden, pass->positions};
-        device->ops->zero(device, dpositions, config->max_positions * config->hidden);
+        lk_embed_args positions = lookup(pass, pass->positions);
+        device->ops->zero(device, dpositions,
+                          lk_number_bytes(LK_FP32, config->max_positions * config->hidden));
         device->ops->embed_backward(device, &positions, pass->shared->dstream, dpositions);
     }
     float *dtokens = module->gradients[LK_TOKEN_TABLE];
@@ -53,7 +63,8 @@ static lk_norm_args input_norm(const lk_pass *pass, const lk_module *module) {
                           .epsilon = (float)config->norm_epsilon,
                           .x = module->own->input,
                           .gain = module->weights[LK_NORM_GAIN],
-                          .bias = module->weights[LK_NORM_BIAS]};
+                          .bias = module->weights[LK_NORM_BIAS],
+                          .type = pass->type};
 }
 
 static lk_linear_part linear_part(const lk_module *module, int64_t outputs, lk_role weight,
@@ -71,7 +82,8 @@ static lk_linear_args input_projection(const lk_pass *pass, const lk_module *mod
                              .inputs = pass->config->hidden,
                              .x = pass->shared->normed,
                              .input_major = pass->config->input_major,
-                             .part_count = lk_input_parts(pass->config, module->kind, outputs)};
+                             .part_count = lk_input_parts(pass->config, module->kind, outputs),
+                             .type = pass->type};
     for (int part = 0; part < linear.part_count; part++)
         linear.parts[part] =
             linear_part(module, outputs[part], LK_INPUT_WEIGHT + part, LK_INPUT_BIAS + part);
@@ -87,12 +99,13 @@ static lk_linear_args output_projection(const lk_pass *pass, const lk_module *mo
         .x = attention ? module->own->attended : pass->shared->activated,
         .input_major = config->input_major,
         .part_count = 1,
-        .parts = {linear_part(module, config->hidden, LK_OUTPUT_WEIGHT, LK_OUTPUT_BIAS)}};
+        .parts = {linear_part(module, config->hidden, LK_OUTPUT_WEIGHT, LK_OUTPUT_BIAS)},
+        .type = pass->type};
 }
 
 static lk_activation_args activation(const lk_pass *pass, const lk_module *module) {
     return (lk_activation_args){pass->config->activation, pass->rows, pass->config->ffn,
-                                module->own->projected};
+                                module->own->projected, pass->type};
 }
 
 /* `gain` is LK_QUERY_GAIN or LK_KEY_GAIN. */
@@ -105,8 +118,10 @@ static lk_norm_args head_norm(const lk_pass *pass, const lk_module *module, lk_r
                           .width = config->head_size,
                           .stride = lk_qkv_width(config),
                           .epsilon = (float)config->norm_epsilon,
-                          .x = module->own->projected + (keys ? lk_query_width(config) : 0),
-                          .gain = module->weights[gain]};
+                          .x =
+                              skip(pass, module->own->projected, keys ? lk_query_width(config) : 0),
+                          .gain = module->weights[gain],
+                          .type = pass->type};
 }
 
 /* Queries and keys lie side by side, so one call rotates both. */
@@ -117,11 +132,12 @@ static lk_rope_args rotation(const lk_pass *pass) {
                           .head_size = config->head_size,
                           .stride = lk_qkv_width(config),
                           .positions = pass->positions,
-                          .table = pass->shared->rope_table};
+                          .table = pass->shared->rope_table,
+                          .type = pass->type};
 }
 
 /* [rows, qkv width]. Backward needs the input of the heads' norms, so those do not overwrite it. */
-static float *queries_and_keys(const lk_pass *pass, const lk_module *module) {
+static void *queries_and_keys(const lk_pass *pass, const lk_module *module) {
     return pass->config->qk_norm ? pass->shared->normed_heads : module->own->projected;
 }
 
@@ -135,50 +151,52 @@ static lk_attention_args attention(const lk_pass *pass, const lk_module *module)
                                .stride = lk_qkv_width(config),
                                .positions = pass->positions,
                                .q = queries_and_keys(pass, module),
-                               .k = queries_and_keys(pass, module) + queries,
-                               .v = module->own->projected + queries + keys,
+                               .k = skip(pass, queries_and_keys(pass, module), queries),
+                               .v = skip(pass, module->own->projected, queries + keys),
                                .out = module->own->attended,
-                               .log_sums = module->own->log_sums};
+                               .log_sums = module->own->log_sums,
+                               .type = pass->type};
 }
 
 /* Attention: from `projected` to `attended` */
 
 static void prepare_queries_and_keys(const lk_pass *pass, const lk_module *module) {
     lk_device *device = pass->device;
-    float *prepared = queries_and_keys(pass, module);
+    void *prepared = queries_and_keys(pass, module);
     if (pass->config->qk_norm) {
         lk_norm_args queries = head_norm(pass, module, LK_QUERY_GAIN);
         lk_norm_args keys = head_norm(pass, module, LK_KEY_GAIN);
         device->ops->norm(device, &queries, prepared);
-        device->ops->norm(device, &keys, prepared + lk_query_width(pass->config));
+        device->ops->norm(device, &keys, skip(pass, prepared, lk_query_width(pass->config)));
     }
     lk_rope_args rope = rotation(pass);
     if (!pass->config->learned_positions) device->ops->rope(device, &rope, false, prepared);
 }
 
-static void append_to_cache(const lk_pass *pass, const lk_attention_args *fresh, float *cache) {
+static void append_to_cache(const lk_pass *pass, const lk_attention_args *fresh, void *cache) {
     lk_device *device = pass->device;
-    int64_t keys = lk_key_width(pass->config);
+    int64_t keys = lk_key_width(pass->config), bytes = lk_number_bytes(pass->type, keys);
     for (int64_t row = 0; row < pass->rows; row++) {
-        float *entry = cache + (pass->past + row) * 2 * keys; /* [2, key width] */
-        device->ops->copy(device, entry, fresh->k + row * fresh->stride, keys);
-        device->ops->copy(device, entry + keys, fresh->v + row * fresh->stride, keys);
+        void *entry = skip(pass, cache, (pass->past + row) * 2 * keys); /* [2, key width] */
+        device->ops->copy(device, entry, skip(pass, fresh->k, row * fresh->stride), bytes);
+        device->ops->copy(device, skip(pass, entry, keys),
+                          skip(pass, fresh->v, row * fresh->stride), bytes);
     }
 }
 
 /* One query at a time: the cache holds no queries, so its rows have another stride than theirs. */
 static void attend_to_cache(const lk_pass *pass, const lk_attention_args *fresh,
-                            const float *cache) {
+                            const void *cache) {
     lk_attention_args one = *fresh;
     one.rows = 1;
     one.stride = 2 * lk_key_width(pass->config);
     one.k = cache;
-    one.v = cache + lk_key_width(pass->config);
+    one.v = skip(pass, cache, lk_key_width(pass->config));
     for (int64_t row = 0; row < pass->rows; row++) {
         one.past = pass->past + row;
         one.positions = fresh->positions + row;
-        one.q = fresh->q + row * fresh->stride;
-        one.out = fresh->out + row * lk_query_width(pass->config);
+        one.q = skip(pass, fresh->q, row * fresh->stride);
+        one.out = skip(pass, fresh->out, row * lk_query_width(pass->config));
         pass->device->ops->attention(pass->device, &one);
     }
 }
@@ -197,9 +215,9 @@ static void attention_forward(const lk_pass *pass, const lk_module *module) {
 static void attention_backward(const lk_pass *pass, const lk_module *module) {
     const lk_model_config *config = pass->config;
     lk_device *device = pass->device;
-    float *dq = pass->shared->dqkv;          /* [rows, query width], strided */
-    float *dk = dq + lk_query_width(config); /* [rows, key width], strided */
-    float *dv = dk + lk_key_width(config);   /* [rows, key width], strided */
+    void *dq = pass->shared->dqkv;                     /* [rows, query width], strided */
+    void *dk = skip(pass, dq, lk_query_width(config)); /* [rows, key width], strided */
+    void *dv = skip(pass, dk, lk_key_width(config));   /* [rows, key width], strided */
     lk_attention_args heads = attention(pass, module);
     device->ops->attention_backward(device, &heads, pass->shared->dattended, dq, dk, dv);
     lk_rope_args rope = rotation(pass);
@@ -280,7 +298,7 @@ void lk_block_backward(const lk_pass *pass, const lk_module *module) {
     const lk_shared_activations *shared = pass->shared;
     lk_device *device = pass->device;
     restore_activations(pass, module);
-    const float *dprojected; /* the shape of `projected` */
+    const void *dprojected; /* the shape of `projected` */
     if (module->kind == LK_ATTENTION_MODULE) {
         lk_linear_args output = output_projection(pass, module);
         device->ops->linear_backward(device, &output, shared->dstream, shared->dattended);
@@ -304,7 +322,8 @@ static lk_head_args cross_entropy(const lk_pass *pass, const lk_module *module) 
                           .x = pass->shared->normed,
                           .weight = module->weights[LK_OUTPUT_WEIGHT],
                           .targets = pass->shared->targets,
-                          .losses = pass->shared->losses};
+                          .losses = pass->shared->losses,
+                          .type = pass->type};
 }
 
 void lk_head_losses(const lk_pass *pass, const lk_module *module) {
@@ -327,7 +346,7 @@ void lk_head_logits(const lk_pass *pass, const lk_module *module) {
     const lk_model_config *config = pass->config;
     lk_device *device = pass->device;
     lk_norm_args last = input_norm(pass, module);
-    last.x += (pass->rows - 1) * config->hidden;
+    last.x = skip(pass, last.x, (pass->rows - 1) * config->hidden);
     last.rows = 1;
     device->ops->norm(device, &last, pass->shared->normed);
     lk_linear_args head = {

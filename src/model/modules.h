@@ -11,6 +11,7 @@ typedef struct lk_pass {
     const lk_model_config *config;
     lk_device *device;
     lk_model_use use;
+    lk_number_type type;
     const lk_shared_activations *shared;
     int64_t rows;
     int64_t past;             /* tokens already in the cache */
@@ -22,7 +23,7 @@ typedef struct lk_pass {
 typedef struct lk_module {
     lk_module_kind kind;
     const lk_module_activations *own;
-    const float *weights[LK_ROLES];
+    const void *weights[LK_ROLES];
     float *gradients[LK_ROLES];
 } lk_module;
 

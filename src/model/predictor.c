@@ -24,7 +24,7 @@ struct lk_predictor {
     int64_t length;   /* of the window, all of which is cached */
 };
 
-static bool lend_weights(void *context, int tensor, const float **weights) {
+static bool lend_weights(void *context, int tensor, const void **weights) {
     const lk_predictor *self = context;
     *weights = self->weights + self->offsets[tensor];
     return true;
@@ -65,7 +65,7 @@ static lk_status load_weights(lk_predictor *self, const lk_predictor_config *con
 static lk_status set_up(lk_predictor *self, const lk_predictor_config *config) {
     LK_TRY(lk_model_config_check(&config->model));
     int64_t window = lk_min(config->model.max_positions, lk_max(config->longest_text, 1));
-    self->shape = (lk_model_shape){LK_GENERATE, lk_min(window, MAX_ROWS), window};
+    self->shape = (lk_model_shape){LK_GENERATE, lk_min(window, MAX_ROWS), window, LK_FP32};
     self->window = lk_arena_allocate(&self->arena, window, sizeof *self->window);
     if (!self->window) return lk_out_of_memory();
     lk_device_config device = {.kind = config->device,
@@ -99,8 +99,8 @@ void lk_predictor_destroy(lk_predictor *predictor) {
     free(predictor);
 }
 
-void lk_predictor_extend(lk_predictor *predictor, const int32_t *tokens, int64_t count,
-                         float *logits) {
+lk_status lk_predictor_extend(lk_predictor *predictor, const int32_t *tokens, int64_t count,
+                              float *logits) {
     int32_t *window = predictor->window;
     int64_t room = predictor->shape.sequence, fresh = lk_min(count, room);
     int64_t kept = predictor->length, cached = kept;
@@ -118,4 +118,5 @@ void lk_predictor_extend(lk_predictor *predictor, const int32_t *tokens, int64_t
         lk_model_predict(predictor->model, window + cached, rows, cached, logits);
         cached += rows;
     }
+    return predictor->device->failure;
 }

@@ -22,7 +22,7 @@ lk_status lk_predictor_create(const lk_predictor_config *config, lk_predictor **
 void lk_predictor_destroy(lk_predictor *predictor); /* accepts NULL */
 
 /* Appends one or more tokens, and gives the logits of the next: [vocabulary], in host memory. */
-void lk_predictor_extend(lk_predictor *predictor, const int32_t *tokens, int64_t count,
-                         float *logits);
+lk_status lk_predictor_extend(lk_predictor *predictor, const int32_t *tokens, int64_t count,
+                              float *logits);
 
 #endif

@@ -14,7 +14,8 @@ static int64_t padded(int64_t elements) {
 
 int64_t lk_muon_workspace(const lk_tensor_spec *matrix) {
     int64_t side = lk_min(matrix->shape[0], matrix->shape[1]);
-    return 2 * padded(lk_tensor_elements(matrix)) + 2 * padded(side * side);
+    return 2 * padded(lk_tensor_elements(matrix)) + 2 * padded(side * side) +
+           padded(sizeof(lk_exact_sum) / sizeof(float));
 }
 
 /* y = left * right, with right stored [inner, columns], or [columns, inner] if `transposed`. */
@@ -50,10 +51,10 @@ static void orthogonalize(lk_device *device, float *x, int64_t rows, int64_t col
     float *product = x + padded(count);             /* [rows, columns] */
     float *gram = product + padded(count);          /* [side, side] */
     float *polynomial = gram + padded(side * side); /* [side, side] */
-    lk_exact_sum squares = {0};
-    device->ops->sum_squares(device, x, count, &squares);
-    double norm = fmax(sqrt(lk_exact_value(&squares)), 1e-7);
-    device->ops->sum(device, x, &(const float *){x}, 1, count, (float)(1 / norm));
+    lk_exact_sum *squares = (void *)(polynomial + padded(side * side));
+    device->ops->zero(device, squares, sizeof *squares);
+    device->ops->sum_squares(device, x, count, squares);
+    device->ops->divide_by_norm(device, x, count, squares, 1e-7);
     for (int i = 0; i < ITERATIONS; i++) {
         gram_of(device, gram, x, rows, columns);
         multiply(device, polynomial, gram, gram, side, side, side, false);

@@ -126,6 +126,18 @@ static lk_status settle_stage(sources *from) {
     return lk_ok();
 }
 
+static lk_status settle_backend(sources *from) {
+    lk_options *options = from->options;
+    bool on_gpu = options->device == LK_OPTION_DEVICE_CUDA;
+    if (options->backend == LK_OPTION_BACKEND_NCCL && !on_gpu)
+        LK_TRY(prefer(from, &options->device, &options->backend,
+                      "NCCL joins GPUs; use --backend mpi or --device cuda"));
+    if (!lk_option_given(options, &options->backend) && on_gpu)
+        options->backend = LK_OPTION_BACKEND_NCCL;
+    lk_option_mark_given(options, &options->backend);
+    return lk_ok();
+}
+
 static lk_status check_multiple(const lk_options *options, const int64_t *whole,
                                 const int64_t *part) {
     if (!*whole || !*part || *whole % *part == 0) return lk_ok();
@@ -168,6 +180,7 @@ lk_status lk_options_complete(lk_options *options) {
     if (options->config_file) LK_TRY(read_config_file(options));
     LK_TRY(settle_recipe(&from));
     LK_TRY(settle_stage(&from));
+    LK_TRY(settle_backend(&from));
     LK_TRY(check_sizes(options));
     return check_required(options);
 }

@@ -167,8 +167,8 @@ static const char reference_rules[] =
     "- The file is UTF-8 or UTF-16, of at most 4 MiB. Nesting, aliases, and unknown or duplicate "
     "keys\n  are refused with their line.\n\n"
     "## All options\n\n"
-    "The recipe decides the weights. No other option changes them, except that `--device "
-    "reference`\nrounds differently from `cpu`.\n";
+    "The recipe decides the weights. No other option changes them, except that each `--device`\n"
+    "rounds in its own way.\n";
 
 /* Flags within the text become code, and Markdown's own signs are escaped. */
 static void write_cell(FILE *out, const char *text) {

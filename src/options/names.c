@@ -77,10 +77,10 @@ static const struct {
 static const struct {
     const char *theirs, *advice;
 } other_words[] = {
-    {" gloo nccl tcp ", "MPI does that work here, over shared memory or TCP: use mpi"},
-    {" cuda gpu mps ", "this build computes on the CPU: use cpu"},
+    {" gloo tcp ", "MPI does that work here, over shared memory or TCP: use mpi"},
+    {" gpu mps ", "the only GPUs are NVIDIA's: use cuda, or else cpu"},
     {" adam adamw-torch ", "use adamw, with --weight-decay 0 for plain Adam"},
-    {" bf16 fp16 dtype precision mixed-precision amp ", "Lockstep trains in 32-bit floats"},
+    {" fp16 dtype precision mixed-precision amp ", "Lockstep trains in fp32, or with --bf16"},
     {" dropout hidden-dropout attention-dropout ", "Lockstep trains without dropout"},
     {" config config-file ", "name the YAML file without a flag: lockstep train FILE.yaml"},
 };

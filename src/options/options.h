@@ -30,7 +30,8 @@ enum { LK_OPTION_SYNC_MICRO_BATCH, LK_OPTION_SYNC_STEP };
 enum { LK_OPTION_LAYOUT_RANGE, LK_OPTION_LAYOUT_TENSOR };
 enum { LK_OPTION_WRITERS_RANK0, LK_OPTION_WRITERS_ALL };
 enum { LK_OPTION_OVERLONG_ERROR, LK_OPTION_OVERLONG_TRUNCATE, LK_OPTION_OVERLONG_SKIP };
-enum { LK_OPTION_DEVICE_CPU, LK_OPTION_DEVICE_REFERENCE };
+enum { LK_OPTION_DEVICE_CPU, LK_OPTION_DEVICE_REFERENCE, LK_OPTION_DEVICE_CUDA };
+enum { LK_OPTION_BACKEND_MPI, LK_OPTION_BACKEND_NCCL };
 
 enum { LK_MAX_OPTIONS = 128 };
 
@@ -59,6 +60,7 @@ typedef struct lk_options {
     int64_t lr_warmup_iters, lr_decay_iters, train_iters;
     double epochs, weight_decay, adam_beta1, adam_beta2, adam_eps, sgd_momentum, muon_lr, clip_grad;
     lk_text_list freeze;
+    bool bf16;
     int grad_sync, grad_compression;
     int64_t local_steps, workers;
     double outer_lr, outer_momentum;

@@ -119,6 +119,9 @@ const lk_option lk_option_table[] = {
     {"--freeze", FIELD(freeze), LK_GROUP_OPTIMIZER, RUN, "GLOB...",
      "Tensors to leave as they are, such as 'model.layers.0.*'.", .meaning = LK_MEANS_TEXT},
 
+    {"--bf16", FIELD(bf16), LK_GROUP_TRADE_OFFS, JOB, "",
+     "Mixed precision: weights and activations are used and gathered in bf16, and gradients and "
+     "updates stay in fp32.", .fixed = "false"},
     {"--grad-sync", FIELD(grad_sync), LK_GROUP_TRADE_OFFS, RUN, "micro-batch|step",
      "How often gradients are exchanged. Once a step suits slow links, but makes the weights "
      "depend on the world size.", .fixed = "micro-batch"},
@@ -147,12 +150,14 @@ const lk_option lk_option_table[] = {
     {"--timeout", FIELD(timeout), LK_GROUP_RANKS, JOB, "SECONDS",
      "Awake time without progress after which the job fails.", .range = {0, 1e9, true, false},
      .fixed = "300"},
-    {"--device", FIELD(device), LK_GROUP_RANKS, JOB | GENERATE, "cpu|reference",
-     "The tuned kernels, or the slow, plain ones that they are tested against.", .fixed = "cpu"},
-    {"--backend", FIELD(backend), LK_GROUP_RANKS, JOB, "mpi",
-     "What carries data between ranks.", .fixed = "mpi"},
+    {"--device", FIELD(device), LK_GROUP_RANKS, JOB | GENERATE, "cpu|reference|cuda",
+     "The tuned CPU kernels, the slow, plain ones that they are tested against, or NVIDIA GPUs. "
+     "The CUDA path is compiled and emulated, but has not run on a GPU.", .fixed = "cpu"},
+    {"--backend", FIELD(backend), LK_GROUP_RANKS, JOB, "mpi|nccl",
+     "What carries data between ranks. With mpi, several ranks can share a GPU.",
+     .derived = "nccl with --device cuda, and otherwise mpi"},
     {"--memory-gib", FIELD(memory_gib), LK_GROUP_RANKS, RUN, "X",
-     "Memory of each host, which the plan must fit.", .range = {0, 1e9, true, false},
+     "Memory of each host, or with --device cuda of each GPU, which the plan must fit.", .range = {0, 1e9, true, false},
      .derived = "what this host has"},
 
     {"--zero-stage", FIELD(zero_stage), LK_GROUP_SHARDING, JOB, "N",

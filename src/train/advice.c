@@ -54,6 +54,9 @@ lk_advice lk_advise(const lk_workload *workload, int world, double compute_secon
     changed.dist.compression = LK_COMPRESS_INT8;
     suggest(&advice, "--grad-compression int8", step_seconds(&changed, world, &machine), step);
     changed = *workload;
+    changed.dist.bf16_weights = true;
+    suggest(&advice, "--bf16", step_seconds(&changed, world, &machine), step);
+    changed = *workload;
     changed.dist.sharding.stage = 1;
     changed.dist.sharding.sync_once_per_step = true;
     if (workload->micro_batches > world)

@@ -9,9 +9,9 @@ static bool granted(lk_engine *engine, lk_status status) {
     return status.code == LK_OK;
 }
 
-static bool acquire_weights(void *context, int tensor, const float **weights) {
+static bool acquire_weights(void *context, int tensor, const void **weights) {
     lk_engine *engine = context;
-    return granted(engine, lk_dist_acquire_weights(engine->dist, tensor, weights));
+    return granted(engine, lk_dist_lend_weights(engine->dist, tensor, weights));
 }
 
 static bool release_weights(void *context, int tensor) {
@@ -45,14 +45,20 @@ lk_status lk_engine_create(lk_engine *engine, const lk_workload *workload, lk_co
     engine->workload = *workload;
     engine->comm = comm;
     LK_TRY(lk_coll_agree(comm, create_local_parts(engine)));
-    return lk_dist_create_on(engine->device, comm, &workload->dist, &engine->dist);
+    return lk_dist_create_on(engine->device, workload->backend, comm, &workload->dist,
+                             &engine->dist);
 }
 
 void lk_engine_destroy(lk_engine *engine) {
+    lk_dist_destroy(engine->dist); /* first, since the device may be waiting for its collectives */
     lk_model_destroy(engine->model);
-    lk_dist_destroy(engine->dist);
     lk_device_destroy(engine->device);
     lk_arena_free(&engine->arena);
+}
+
+static lk_status end_micro_batch(lk_engine *engine, const lk_micro_batch *batch, double scale) {
+    lk_dist_add_losses(engine->dist, lk_model_losses(engine->model), batch->rows, scale);
+    return lk_dist_end_micro_batch(engine->dist, 0);
 }
 
 lk_status lk_engine_forward_backward(lk_engine *engine, lk_feed *feed) {
@@ -64,12 +70,11 @@ lk_status lk_engine_forward_backward(lk_engine *engine, lk_feed *feed) {
     for (int64_t index = 0; !status.code && lk_dist_next_micro_batch(engine->dist, &index);) {
         lk_micro_batch batch = lk_feed_micro_batch(feed, index);
         double began = lk_clock_seconds();
-        double loss = 0;
         engine->backward_began = 0;
-        if (!lk_model_train(engine->model, &batch, (float)scale, &loss)) return engine->refusal;
+        if (!lk_model_train(engine->model, &batch, (float)scale)) return engine->refusal;
         lk_trace_span(engine->trace, LK_SPAN_FORWARD, began, engine->backward_began);
         lk_trace_span(engine->trace, LK_SPAN_BACKWARD, engine->backward_began, lk_clock_seconds());
-        status = lk_dist_end_micro_batch(engine->dist, (float)(loss * scale));
+        status = end_micro_batch(engine, &batch, scale);
     }
     return status;
 }
@@ -79,9 +84,8 @@ static lk_status evaluate_batch(lk_engine *engine, int64_t samples, double *loss
     LK_TRY(lk_dist_begin_evaluation(engine->dist, micro_batches));
     for (int64_t index = 0; lk_dist_next_micro_batch(engine->dist, &index);) {
         lk_micro_batch batch = lk_feed_micro_batch(&engine->evaluation_feed, index);
-        double loss = 0;
-        if (!lk_model_evaluate(engine->model, &batch, &loss)) return engine->refusal;
-        LK_TRY(lk_dist_end_micro_batch(engine->dist, (float)loss));
+        if (!lk_model_evaluate(engine->model, &batch)) return engine->refusal;
+        LK_TRY(end_micro_batch(engine, &batch, 1));
     }
     return lk_dist_finish_evaluation(engine->dist, loss_sum);
 }

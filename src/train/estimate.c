@@ -6,6 +6,7 @@
 
 #include "base/integers.h"
 #include "dist/footprint.h"
+#include "dist/shares.h"
 #include "train/forecast.h"
 
 typedef struct playback {
@@ -23,11 +24,9 @@ static double module_parameters(const lk_plan *plan, const lk_module_spec *modul
     return parameters;
 }
 
-static double transfer(playback *play, int unit, bool as_gradient) {
+static double transfer(playback *play, int unit, lk_cargo cargo) {
     const lk_plan *plan = &play->forecast->plan;
-    int64_t elements = plan->units[unit].elements;
-    double bytes =
-        as_gradient ? (double)lk_plan_wire_bytes(plan, elements) : (double)elements * sizeof(float);
+    double bytes = (double)lk_cargo_bytes(plan, cargo, plan->units[unit].elements);
     bytes *= (plan->world - 1.0) / plan->world;
     double latency = plan->world > 1 ? play->machine->latency_seconds : 0;
     play->link_free =
@@ -47,7 +46,7 @@ static void play_round(playback *play, bool last) {
         for (; gather < schedule->gathers.items + schedule->gathers.count &&
                gather->reserved_from <= time;
              gather++)
-            play->arrivals[gather->unit] = transfer(play, gather->unit, false);
+            play->arrivals[gather->unit] = transfer(play, gather->unit, LK_LENT_WEIGHTS);
         for (int k = 0; k < module->tensor_count && lk_reads_weights_at(plan, time); k++)
             play->clock = fmax(play->clock, play->arrivals[plan->tensors[module->tensors[k]].unit]);
         int passes =
@@ -58,7 +57,7 @@ static void play_round(playback *play, bool last) {
                reduction->last_use <= time;
              reduction++) {
             for (int k = 0; k < exchanges; k++)
-                transfer(play, reduction->unit, k == 0);
+                transfer(play, reduction->unit, k == 0 ? LK_FRESH_GRADIENTS : LK_FLOATS);
             if (!plan->sharding.overlap_grad_reduce)
                 play->clock = fmax(play->clock, play->link_free);
         }
@@ -70,7 +69,7 @@ static double play_step(playback *play, int64_t rounds) {
     play->clock = play->link_free = 0;
     for (int unit = 0; unit < plan->unit_count; unit++) {
         bool gathered = plan->sharding.stage % 3 != 0 && plan->units[unit].treatment != LK_FROZEN;
-        play->arrivals[unit] = gathered ? transfer(play, unit, false) : 0;
+        play->arrivals[unit] = gathered ? transfer(play, unit, LK_LENT_WEIGHTS) : 0;
     }
     if (!plan->sharding.overlap_param_gather) play->clock = play->link_free;
     for (int64_t round = 0; round < rounds; round++)

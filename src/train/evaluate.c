@@ -29,9 +29,7 @@ static lk_status evaluate(lk_job *job, lk_sources *sources, lk_engine *engine,
     LK_TRY(lk_comm_status(job->comm));
 
     lk_workload workload;
-    lk_status status =
-        lk_workload_create(&job->arena, job->options, &found.model, lk_comm_world_size(job->comm),
-                           lk_job_threads(job), &workload);
+    lk_status status = lk_job_workload(job, &found.model, &workload);
     LK_TRY(lk_coll_agree(job->comm, status.code ? status : lk_check_memory(job, &workload)));
     LK_TRY(lk_engine_create(engine, &workload, job->comm));
     LK_TRY(lk_dist_broadcast_weights(engine->dist, leads ? lk_model_folder_weights(sources->model)

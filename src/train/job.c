@@ -50,7 +50,14 @@ bool lk_job_shares_host(const lk_job *job, int rank) {
     return strcmp(job->hosts[rank].name, job->hosts[lk_comm_rank(job->comm)].name) == 0;
 }
 
-int lk_job_threads(const lk_job *job) {
+int lk_job_local_rank(const lk_job *job, int rank) {
+    int lower = 0;
+    for (int other = 0; other < rank; other++)
+        lower += strcmp(job->hosts[other].name, job->hosts[rank].name) == 0;
+    return lower;
+}
+
+static int own_threads(const lk_job *job) {
     if (job->options->threads) return (int)job->options->threads;
     /* Ranks that the launcher has bound to cores of their own do not share them. */
     int sharers = 0;
@@ -58,4 +65,11 @@ int lk_job_threads(const lk_job *job) {
         sharers += lk_job_shares_host(job, rank) &&
                    job->hosts[rank].affinity == job->hosts[lk_comm_rank(job->comm)].affinity;
     return (int)lk_max(1, job->cores / lk_max(1, sharers));
+}
+
+lk_status lk_job_workload(lk_job *job, const lk_model_config *model, lk_workload *workload) {
+    LK_TRY(lk_workload_create(&job->arena, job->options, model, lk_comm_world_size(job->comm),
+                              own_threads(job), workload));
+    workload->device.local_rank = lk_job_local_rank(job, lk_comm_rank(job->comm));
+    return lk_ok();
 }

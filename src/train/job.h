@@ -3,7 +3,7 @@
 #define LK_TRAIN_JOB_H
 
 #include "comm/collectives.h"
-#include "options/options.h"
+#include "train/workload.h"
 
 typedef struct lk_host {
     char name[65];
@@ -35,7 +35,10 @@ lk_status lk_job_share_options(lk_job *job);
 
 bool lk_job_shares_host(const lk_job *job, int rank);
 
-/* --threads, or this rank's share of the cores. */
-int lk_job_threads(const lk_job *job);
+/* How many lower ranks are on the same host as `rank`. */
+int lk_job_local_rank(const lk_job *job, int rank);
+
+/* With this rank's threads and GPU. Local. */
+lk_status lk_job_workload(lk_job *job, const lk_model_config *model, lk_workload *workload);
 
 #endif

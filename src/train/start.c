@@ -22,8 +22,7 @@ static lk_status check_no_newer_checkpoint(const lk_run *run) {
 static lk_status plan_work(lk_run *run, lk_workload *workload) {
     lk_job *job = run->job;
     LK_TRY(check_no_newer_checkpoint(run));
-    LK_TRY(lk_workload_create(&job->arena, run->options, &run->outset.model,
-                              lk_comm_world_size(run->comm), lk_job_threads(job), workload));
+    LK_TRY(lk_job_workload(job, &run->outset.model, workload));
     return lk_check_memory(job, workload);
 }
 
@@ -66,9 +65,10 @@ static void announce(const lk_run *run) {
                 (double)run->outset.train_samples,
             options->micro_batch_size, options->lr, options->lr_warmup_iters, options->min_lr,
             options->lr_decay_iters);
-    lk_note(reporter, "ranks    %d with %d thread%s each on %s, stage %" PRId64 "; saving to %s",
+    lk_note(reporter, "ranks    %d with %d thread%s each on %s%s, stage %" PRId64 "; saving to %s",
             world, workload->device.threads, workload->device.threads == 1 ? "" : "s",
-            run->engine.device->name, options->zero_stage, options->save);
+            run->engine.device->name, options->bf16 ? " in bf16" : "", options->zero_stage,
+            options->save);
     if (workload->micro_batches < world)
         lk_note(reporter,
                 "warning: a step has %" PRId64 " micro-batches, so some ranks only hold "

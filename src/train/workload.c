@@ -88,10 +88,18 @@ static lk_status configure_dist(lk_arena *arena, const lk_options *options,
                          options->overlap_param_gather_with_optimizer_step,
                      .sync_once_per_step = options->grad_sync == LK_OPTION_SYNC_STEP},
         .compression = compressions[options->grad_compression],
+        .bf16_weights = options->bf16,
         .rounding_seed = (uint64_t)options->seed,
         .local = {options->local_steps, (int)options->workers, options->outer_lr,
                   options->outer_momentum}};
     return make_table(arena, options, model, &dist->table);
+}
+
+lk_device_kind lk_device_kind_of(const lk_options *options) {
+    static const lk_device_kind kinds[] = {[LK_OPTION_DEVICE_CPU] = LK_DEVICE_CPU,
+                                           [LK_OPTION_DEVICE_REFERENCE] = LK_DEVICE_REFERENCE,
+                                           [LK_OPTION_DEVICE_CUDA] = LK_DEVICE_CUDA};
+    return kinds[options->device];
 }
 
 lk_status lk_workload_create(lk_arena *arena, const lk_options *options,
@@ -103,10 +111,10 @@ lk_status lk_workload_create(lk_arena *arena, const lk_options *options,
         .model = *model,
         .shape = {.use = evaluating ? LK_EVALUATE : training,
                   .rows = options->micro_batch_size * options->seq_length,
-                  .sequence = options->seq_length},
-        .device = {.kind = options->device == LK_OPTION_DEVICE_REFERENCE ? LK_DEVICE_REFERENCE
-                                                                         : LK_DEVICE_CPU,
-                   .threads = threads},
+                  .sequence = options->seq_length,
+                  .type = options->bf16 ? LK_BF16 : LK_FP32},
+        .device = {.kind = lk_device_kind_of(options), .threads = threads},
+        .backend = options->backend == LK_OPTION_BACKEND_NCCL ? LK_BACKEND_NCCL : LK_BACKEND_MPI,
         .workers = (int)lk_max(1, options->workers),
         .sequence = options->seq_length,
         .micro_batch = options->micro_batch_size,

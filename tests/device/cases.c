@@ -17,8 +17,12 @@ static void run_updates(trial *run, int variant) {
     float *c = trial_floats(run, count, 1), *square = trial_floats(run, count, 1);
     for (int64_t i = 0; i < count; i++)
         square[i] = fabsf(square[i]);
-    ops->copy(run->device, trial_floats(run, count, 1), a, count);
-    ops->zero(run->device, trial_floats(run, count, 1), count);
+    int64_t bytes = lk_number_bytes(run->type, count);
+    void *numbers = trial_numbers(run, count, 1);
+    ops->copy(run->device, trial_numbers(run, count, 1), numbers, bytes);
+    ops->zero(run->device, trial_numbers(run, count, 1), bytes);
+    if (count % 2 == 0)
+        ops->narrow(run->device, (lk_bf16 *)trial_integers(run, count / 2), a, count);
     for (int terms = 1; terms <= 3; terms++)
         ops->sum(run->device, b, (const float *[]){a, b, c}, terms, count, 0.3F);
     ops->adamw(run->device, &(lk_adamw_args){count, a, b, square, c, 0.7F, 0.9F, 0.1F, 0.95F, 0.05F,
@@ -32,7 +36,10 @@ static void run_sum_squares(trial *run, int variant) {
     int64_t count = flat_counts[variant];
     lk_exact_sum total = {0};
     lk_exact_add(&total, 1);
-    ops->sum_squares(run->device, trial_floats(run, count, 1), count, &total);
+    float *x = trial_floats(run, count, 1);
+    ops->sum_squares(run->device, x, count, &total);
+    ops->divide_by_norm(run->device, x, count, &total, 3);
+    ops->add_losses(run->device, x, count, 0.25, &total);
     double value = lk_exact_value(&total);
     float *result = trial_floats(run, 2, 0);
     result[0] = (float)value;
@@ -54,12 +61,14 @@ static int32_t *indices_below(trial *run, int64_t count, int64_t limit) {
 
 static void run_embed(trial *run, int variant) {
     int64_t rows = row_shapes[variant].rows, width = row_shapes[variant].width + 1;
-    const lk_operations *ops = trial_begin(run, (lk_device_limits){.rows = rows, .hidden = width});
-    lk_embed_args args = {rows, width, indices_below(run, rows, 11)};
-    float *table = trial_floats(run, 11 * width, 1);
+    const lk_operations *ops =
+        trial_begin(run, (lk_device_limits){.rows = rows, .hidden = width, .widest = width});
+    lk_embed_args args = {rows, width, indices_below(run, rows, 11), run->type};
+    void *table = trial_numbers(run, 11 * width, 1);
+    float *dtable = trial_floats(run, 11 * width, 1);
     for (int add = 0; add < 2; add++)
-        ops->embed(run->device, &args, table, add, trial_floats(run, rows * width, 1));
-    ops->embed_backward(run->device, &args, trial_floats(run, rows * width, 1), table);
+        ops->embed(run->device, &args, table, add, trial_numbers(run, rows * width, 1));
+    ops->embed_backward(run->device, &args, trial_numbers(run, rows * width, 1), dtable);
 }
 
 static void run_norm(trial *run, int variant) {
@@ -67,14 +76,20 @@ static void run_norm(trial *run, int variant) {
     int64_t width = row_shapes[variant / 2].width + variant % 3, stride = groups * width + 3;
     int64_t count = rows * stride - 3;
     bool layer = variant % 2;
-    const lk_operations *ops = trial_begin(run, (lk_device_limits){.rows = rows, .hidden = width});
-    lk_norm_args args = {
-        layer ? LK_NORM_LAYER : LK_NORM_RMS, rows, groups, width, stride, .epsilon = 0.01F};
-    args.x = trial_floats(run, count, 2);
-    args.gain = trial_floats(run, width, 1);
-    args.bias = layer ? trial_floats(run, width, 1) : NULL;
-    ops->norm(run->device, &args, trial_floats(run, count, 1));
-    float *dy = trial_floats(run, count, 1), *dx = trial_floats(run, count, 1);
+    const lk_operations *ops =
+        trial_begin(run, (lk_device_limits){.rows = rows, .hidden = width, .widest = stride});
+    lk_norm_args args = {layer ? LK_NORM_LAYER : LK_NORM_RMS,
+                         rows,
+                         groups,
+                         width,
+                         stride,
+                         .epsilon = 0.01F,
+                         .type = run->type};
+    args.x = trial_numbers(run, count, 2);
+    args.gain = trial_numbers(run, width, 1);
+    args.bias = layer ? trial_numbers(run, width, 1) : NULL;
+    ops->norm(run->device, &args, trial_numbers(run, count, 1));
+    void *dy = trial_numbers(run, count, 1), *dx = trial_numbers(run, count, 1);
     float *dgain = trial_floats(run, width, 1), *dbias = trial_floats(run, width, 1);
     ops->norm_backward(run->device, &args, dy, true, dx, NULL, NULL);
     ops->norm_backward(run->device, &args, dy, false, dy, dgain, layer ? dbias : NULL);
@@ -83,25 +98,30 @@ static void run_norm(trial *run, int variant) {
 static void run_rope(trial *run, int variant) {
     int64_t rows = row_shapes[variant].rows, heads = row_shapes[variant].groups;
     int64_t size = row_shapes[variant].width, stride = heads * size + 5;
-    const lk_operations *ops = trial_begin(run, (lk_device_limits){.rows = rows});
-    lk_rope_args args = {rows, heads, size, stride, .positions = indices_below(run, rows, 9)};
+    const lk_operations *ops = trial_begin(run, (lk_device_limits){.rows = rows, .widest = stride});
+    lk_rope_args args = {
+        rows, heads, size, stride, .positions = indices_below(run, rows, 9), .type = run->type};
     args.table = trial_floats(run, 9 * size, 1);
     for (int inverse = 0; inverse < 2; inverse++)
-        ops->rope(run->device, &args, inverse, trial_floats(run, rows * stride - 5, 1));
+        ops->rope(run->device, &args, inverse, trial_numbers(run, rows * stride - 5, 1));
 }
 
 static void run_activation(trial *run, int variant) {
     int64_t rows = row_shapes[variant / 4].rows,
             width = row_shapes[variant / 4].width + variant % 3;
-    const lk_operations *ops = trial_begin(run, (lk_device_limits){.rows = rows});
+    const lk_operations *ops =
+        trial_begin(run, (lk_device_limits){.rows = rows, .widest = 2 * width});
     lk_activation_kind kind = variant % 2 ? LK_SWIGLU : LK_GELU_TANH;
-    float *x =
-        trial_floats(run, rows * width * (kind == LK_SWIGLU ? 2 : 1), variant % 4 < 2 ? 2 : 90);
-    x[0] = 1; /* keeps the largest result from being tiny */
-    lk_activation_args args = {kind, rows, width, x};
-    ops->activation(run->device, &args, trial_floats(run, rows * width, 1));
-    float *y = variant % 3 ? trial_floats(run, rows * width, 1) : NULL;
-    ops->activation_backward(run->device, &args, trial_floats(run, rows * width, 1), x, y);
+    void *x =
+        trial_numbers(run, rows * width * (kind == LK_SWIGLU ? 2 : 1), variant % 4 < 2 ? 2 : 90);
+    if (run->type == LK_BF16) /* keeps the largest result from being tiny */
+        *(lk_bf16 *)x = lk_narrow(1);
+    else
+        *(float *)x = 1;
+    lk_activation_args args = {kind, rows, width, x, run->type};
+    ops->activation(run->device, &args, trial_numbers(run, rows * width, 1));
+    void *y = variant % 3 ? trial_numbers(run, rows * width, 1) : NULL;
+    ops->activation_backward(run->device, &args, trial_numbers(run, rows * width, 1), x, y);
 }
 
 static const struct {
@@ -118,22 +138,22 @@ static void run_linear(trial *run, int variant) {
     int64_t total = outputs[0] + outputs[1] + outputs[2];
     const lk_operations *ops =
         trial_begin(run, (lk_device_limits){.rows = rows, .widest = lk_max(inputs, total)});
-    lk_linear_args args = {rows, inputs, trial_floats(run, rows * inputs, 1),
-                           .input_major = variant % 2};
+    lk_linear_args args = {rows, inputs, trial_numbers(run, rows * inputs, 1),
+                           .input_major = variant % 2, .type = run->type};
     for (int p = 0; p < LK_MAX_LINEAR_PARTS && outputs[p]; p++) {
         lk_linear_part *part = &args.parts[args.part_count++];
         part->outputs = outputs[p];
-        part->weight = trial_floats(run, inputs * outputs[p], 1);
+        part->weight = trial_numbers(run, inputs * outputs[p], 1);
         if (p < 2) part->dweight = trial_floats(run, inputs * outputs[p], 1);
-        if ((variant + p) % 3) part->bias = trial_floats(run, outputs[p], 1);
+        if ((variant + p) % 3) part->bias = trial_numbers(run, outputs[p], 1);
         if (part->bias) part->dbias = trial_floats(run, outputs[p], 1);
     }
-    float *y = trial_floats(run, rows * total, 1), *dy = trial_floats(run, rows * total, 1);
+    void *y = trial_numbers(run, rows * total, 1), *dy = trial_numbers(run, rows * total, 1);
     ops->linear(run->device, &args, NULL, y);
     ops->linear(run->device, &args, y, y);
-    ops->linear(run->device, &args, dy, trial_floats(run, rows * total, 1));
+    ops->linear(run->device, &args, dy, trial_numbers(run, rows * total, 1));
     ops->linear_backward(run->device, &args, dy,
-                         variant == 5 ? NULL : trial_floats(run, rows * inputs, 1));
+                         variant == 5 ? NULL : trial_numbers(run, rows * inputs, 1));
 }
 
 /* Large enough for Strassen's method, with something left over in each direction. */
@@ -141,12 +161,15 @@ static void run_large_linear(trial *run, int variant) {
     bool backward = variant == 1;
     int64_t rows = backward ? 256 : 513, inputs = backward ? 512 : 643,
             outputs = backward ? 514 : 515;
-    const lk_operations *ops = trial_begin(run, (lk_device_limits){.rows = rows});
-    lk_linear_args args = {rows, inputs, trial_floats(run, rows * inputs, 1), .part_count = 1};
-    float *weight = trial_floats(run, inputs * outputs, 1),
-          *y = trial_floats(run, rows * outputs, 1);
+    const lk_operations *ops =
+        trial_begin(run, (lk_device_limits){.rows = rows, .widest = lk_max(inputs, outputs)});
+    lk_linear_args args = {rows, inputs, trial_numbers(run, rows * inputs, 1), .part_count = 1,
+                           .type = run->type};
+    void *weight = trial_numbers(run, inputs * outputs, 1),
+         *y = trial_numbers(run, rows * outputs, 1);
+    float *dweight = trial_floats(run, inputs * outputs, 1);
     args.parts[0] =
-        (lk_linear_part){outputs, weight, trial_floats(run, outputs, 1), .dweight = weight};
+        (lk_linear_part){outputs, weight, trial_numbers(run, outputs, 1), .dweight = dweight};
     if (backward)
         ops->linear_backward(run->device, &args, y, NULL);
     else
@@ -175,20 +198,30 @@ static void run_attention(trial *run, int variant) {
     for (int64_t sequence = 0, row = 0; sequence < 4; sequence++)
         for (int64_t i = 0; i < lengths[sequence]; i++)
             positions[row++] = (int32_t)(past + i);
-    float *qkv = trial_floats(run, (past + rows) * stride, attention_shapes[variant].spread);
-    lk_attention_args args = {rows,       heads,
-                              kv_heads,   size,
-                              past,       stride,
-                              positions,  qkv + past * stride,
-                              qkv + keys, .v = qkv + values};
-    args.out = trial_floats(run, rows * heads * size, 1);
+    void *qkv = trial_numbers(run, (past + rows) * stride, attention_shapes[variant].spread);
+    lk_attention_args args = {rows,
+                              heads,
+                              kv_heads,
+                              size,
+                              past,
+                              stride,
+                              positions,
+                              lk_skip(run->type, qkv, past * stride),
+                              lk_skip(run->type, qkv, keys),
+                              .v = lk_skip(run->type, qkv, values),
+                              .type = run->type};
+    args.out = trial_numbers(run, rows * heads * size, 1);
     args.log_sums = trial_floats(run, rows * heads, 1);
     ops->attention(run->device, &args);
-    float *dout = trial_floats(run, rows * heads * size, 1),
-          *dqkv = trial_floats(run, rows * stride, 1);
+    for (int64_t i = 0; run->rounded && i < rows * heads * size; i++) /* backward reads it */
+        ((float *)args.out)[i] = lk_widen(lk_narrow(((float *)args.out)[i]));
+    void *dout = trial_numbers(run, rows * heads * size, 1),
+         *dqkv = trial_numbers(run, rows * stride, 1);
     if (past == 0)
-        ops->attention_backward(run->device, &args, dout, dqkv, dqkv + keys, dqkv + values);
-    ops->zero(run->device, args.log_sums, rows * heads); /* their order is the back end's own */
+        ops->attention_backward(run->device, &args, dout, dqkv, lk_skip(run->type, dqkv, keys),
+                                lk_skip(run->type, dqkv, values));
+    /* Their order is the back end's own. */
+    ops->zero(run->device, args.log_sums, lk_number_bytes(LK_FP32, rows * heads));
 }
 
 /* Every `skip`-th row is not counted. */
@@ -203,16 +236,18 @@ static void run_head(trial *run, int variant) {
     int64_t rows = head_shapes[variant].rows, width = head_shapes[variant].width;
     int64_t vocabulary = head_shapes[variant].vocabulary, skip = head_shapes[variant].skip;
     const lk_operations *ops = trial_begin(
-        run, (lk_device_limits){.rows = rows, .hidden = width, .vocabulary = vocabulary});
+        run, (lk_device_limits){
+                 .rows = rows, .hidden = width, .widest = width, .vocabulary = vocabulary});
     int32_t *targets = indices_below(run, rows, vocabulary);
     for (int64_t row = skip - 1; row < rows; row += skip)
         targets[row] = LK_NOT_COUNTED;
-    lk_head_args args = {rows, width, vocabulary, .targets = targets, .scale = 0.37F};
-    args.x = trial_floats(run, rows * width, 1);
-    args.weight = trial_floats(run, vocabulary * width, head_shapes[variant].spread);
+    lk_head_args args = {
+        rows, width, vocabulary, .targets = targets, .scale = 0.37F, .type = run->type};
+    args.x = trial_numbers(run, rows * width, 1);
+    args.weight = trial_numbers(run, vocabulary * width, head_shapes[variant].spread);
     for (int gradients = 0; gradients <= 2; gradients++) {
         args.losses = trial_floats(run, rows, 1);
-        if (gradients >= 1) args.dx = trial_floats(run, rows * width, 1);
+        if (gradients >= 1) args.dx = trial_numbers(run, rows * width, 1);
         if (gradients >= 2) args.dweight = trial_floats(run, vocabulary * width, 1);
         ops->head_loss(run->device, &args);
     }

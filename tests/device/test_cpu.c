@@ -43,9 +43,9 @@ static void test_memory_is_zeroed_and_aligned(void **state) {
 
 static void test_scratch_is_bounded(void **state) {
     (void)state;
-    lk_device_config config = {LK_DEVICE_CPU, 2, {0}};
+    lk_device_config config = {LK_DEVICE_CPU, .threads = 2};
     assert_int_equal(lk_device_scratch_bytes(&config), 0);
-    config.limits = (lk_device_limits){4096, 4096, 576, 3072, 49152, 9, 3, 64};
+    config.limits = (lk_device_limits){4096, 4096, 576, 3072, 49152, 9, 3, 64, LK_FP32};
     assert_in_range(lk_device_scratch_bytes(&config), 1, 48 << 20);
 }
 
@@ -76,7 +76,7 @@ static void check_poison(float poison) {
     enum { ROWS = 20, WIDTH = 8, COUNT = ROWS * WIDTH };
     trial run = {.kind = LK_DEVICE_CPU, .threads = 1};
     const lk_operations *ops =
-        trial_begin(&run, (lk_device_limits){ROWS, ROWS, WIDTH, WIDTH, ROWS, 1, 1, WIDTH});
+        trial_begin(&run, (lk_device_limits){ROWS, ROWS, WIDTH, WIDTH, ROWS, 1, 1, WIDTH, LK_FP32});
     float *bad = trial_floats(&run, COUNT, 1), *good = trial_floats(&run, COUNT, 1);
     float *y = trial_floats(&run, COUNT, 1), *dx = trial_floats(&run, COUNT, 1), sums[ROWS];
     bad[3 * WIDTH] = poison;
@@ -85,20 +85,21 @@ static void check_poison(float poison) {
         counting[row] = row;
 
     for (lk_activation_kind kind = LK_SWIGLU; kind <= LK_GELU_TANH; kind++) {
-        lk_activation_args args = {kind, ROWS, WIDTH / 2, bad};
+        lk_activation_args args = {kind, ROWS, WIDTH / 2, bad, LK_FP32};
         ops->activation(run.device, &args, y);
         ops->activation_backward(run.device, &args, good, dx, NULL);
         assert_false(all_finite(y, COUNT / 2) ||
                      all_finite(dx, kind == LK_SWIGLU ? COUNT : COUNT / 2));
     }
     ops->norm(run.device,
-              &(lk_norm_args){LK_NORM_RMS, ROWS, 1, WIDTH, WIDTH, 1e-5F, bad, good, NULL}, y);
+              &(lk_norm_args){LK_NORM_RMS, ROWS, 1, WIDTH, WIDTH, 1e-5F, bad, good, NULL, LK_FP32},
+              y);
     assert_false(all_finite(y, COUNT));
     ops->attention(run.device, &(lk_attention_args){ROWS, 1, 1, WIDTH, 0, WIDTH, counting, good,
-                                                    bad, good, y, sums});
+                                                    bad, good, y, sums, LK_FP32});
     assert_false(all_finite(y, COUNT));
-    ops->head_loss(run.device,
-                   &(lk_head_args){ROWS, WIDTH, ROWS, good, bad, counting, 1, sums, dx, y});
+    ops->head_loss(run.device, &(lk_head_args){ROWS, WIDTH, ROWS, good, bad, counting, 1, sums, dx,
+                                               y, LK_FP32});
     assert_false(all_finite(sums, ROWS) || all_finite(dx, COUNT) || all_finite(y, COUNT));
     lk_exact_sum total = {0};
     ops->sum_squares(run.device, bad, COUNT, &total);
@@ -125,6 +126,19 @@ static void test_a_short_block_counts_as_if_filled_with_zeros(void **state) {
         ops->sum_squares(run.device, x, LK_BLOCK, &filled);
         assert_memory_equal(&cut, &filled, sizeof cut);
     }
+    trial_end(&run);
+}
+
+static void test_bf16_rounds_to_the_nearest_and_ties_to_even(void **state) {
+    (void)state;
+    const float from[] = {1 + 0x1p-8F, 1 + 0x3p-8F, 1 + 0x1.01p-8F, -1 - 0x1.fp-9F,
+                          3.4e38F,     -INFINITY,   0x1p-133F,      NAN};
+    const lk_bf16 expected[] = {0x3f80, 0x3f82, 0x3f81, 0xbf80, 0x7f80, 0xff80, 0x0001, 0x7fc0};
+    trial run = {.kind = LK_DEVICE_CPU, .threads = 1};
+    const lk_operations *ops = trial_begin(&run, (lk_device_limits){0});
+    lk_bf16 rounded[8];
+    ops->narrow(run.device, rounded, from, 8);
+    assert_memory_equal(rounded, expected, sizeof expected);
     trial_end(&run);
 }
 
@@ -189,6 +203,7 @@ int main(void) {
         cmocka_unit_test(test_exp_and_log_are_accurate),
         cmocka_unit_test(test_nan_and_infinity_propagate),
         cmocka_unit_test(test_a_short_block_counts_as_if_filled_with_zeros),
+        cmocka_unit_test(test_bf16_rounds_to_the_nearest_and_ties_to_even),
         cmocka_unit_test(test_only_the_calling_thread_polls),
         cmocka_unit_test(test_many_short_jobs_run_each_task_once),
     };

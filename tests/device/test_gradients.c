@@ -55,7 +55,7 @@ static void embed(const problem *p) {
 
 static void test_embed(void **state) {
     (void)state;
-    lk_embed_args args = {ROWS, WIDTH, positions};
+    lk_embed_args args = {ROWS, WIDTH, positions, LK_FP32};
     problem p = begin(embed, &args);
     p.ops->embed_backward(p.run.device, &args, p.dy, p.dweight);
     assert_gradient(&p, p.weight, p.dweight);
@@ -71,7 +71,8 @@ static void test_norm(void **state) {
     for (lk_norm_kind kind = LK_NORM_RMS; kind <= LK_NORM_LAYER; kind++) {
         lk_norm_args args = {0};
         problem p = begin(norm, &args);
-        args = (lk_norm_args){kind, ROWS, 2, WIDTH, 2 * WIDTH + 1, 0.1F, p.x, p.weight, p.bias};
+        args = (lk_norm_args){kind, ROWS, 2,        WIDTH,  2 * WIDTH + 1,
+                              0.1F, p.x,  p.weight, p.bias, LK_FP32};
         p.ops->norm_backward(p.run.device, &args, p.dy, false, p.dx, p.dweight, p.dbias);
         assert_gradient(&p, p.x, p.dx);
         assert_gradient(&p, p.weight, p.dweight);
@@ -101,7 +102,7 @@ static void test_linear(void **state) {
 }
 
 static void rope(const problem *p) {
-    p->ops->copy(p->run.device, p->y, p->x, ROOM);
+    p->ops->copy(p->run.device, p->y, p->x, ROOM * sizeof(float));
     p->ops->rope(p->run.device, p->args, false, p->y);
 }
 
@@ -109,8 +110,8 @@ static void test_rope(void **state) {
     (void)state;
     lk_rope_args args = {0};
     problem p = begin(rope, &args);
-    args = (lk_rope_args){ROWS, 2, WIDTH, 2 * WIDTH + 1, positions, p.weight};
-    p.ops->copy(p.run.device, p.dx, p.dy, ROOM);
+    args = (lk_rope_args){ROWS, 2, WIDTH, 2 * WIDTH + 1, positions, p.weight, LK_FP32};
+    p.ops->copy(p.run.device, p.dx, p.dy, ROOM * sizeof(float));
     p.ops->rope(p.run.device, &args, true, p.dx);
     assert_gradient(&p, p.x, p.dx);
     trial_end(&p.run);
@@ -125,8 +126,9 @@ static void test_attention(void **state) {
     enum { KEYS = 4 * WIDTH, VALUES = 6 * WIDTH };
     lk_attention_args args = {0};
     problem p = begin(attention, &args);
-    args = (lk_attention_args){ROWS,      4,   2,          WIDTH,        0,   8 * WIDTH,
-                               positions, p.x, p.x + KEYS, p.x + VALUES, p.y, p.bias};
+    args = (lk_attention_args){ROWS,      4,         2,      WIDTH,      0,
+                               8 * WIDTH, positions, p.x,    p.x + KEYS, p.x + VALUES,
+                               p.y,       p.bias,    LK_FP32};
     attention(&p);
     p.ops->attention_backward(p.run.device, &args, p.dy, p.dx, p.dx + KEYS, p.dx + VALUES);
     assert_gradient(&p, p.x, p.dx);
@@ -142,7 +144,7 @@ static void test_activation(void **state) {
     for (lk_activation_kind kind = LK_SWIGLU; kind <= LK_GELU_TANH; kind++) {
         lk_activation_args args = {0};
         problem p = begin(activation, &args);
-        args = (lk_activation_args){kind, ROWS, WIDTH, p.x};
+        args = (lk_activation_args){kind, ROWS, WIDTH, p.x, LK_FP32};
         p.ops->activation_backward(p.run.device, &args, p.dy, p.dx, NULL);
         assert_gradient(&p, p.x, p.dx);
         trial_end(&p.run);
@@ -158,7 +160,8 @@ static void test_head_loss(void **state) {
     static const int32_t targets[ROWS] = {6, 0, LK_NOT_COUNTED, 3, 3};
     lk_head_args args = {0};
     problem p = begin(head_loss, &args);
-    args = (lk_head_args){ROWS, WIDTH, 7, p.x, p.weight, targets, 0.7F, p.y, p.dx, p.dweight};
+    args =
+        (lk_head_args){ROWS, WIDTH, 7, p.x, p.weight, targets, 0.7F, p.y, p.dx, p.dweight, LK_FP32};
     head_loss(&p);
     args.dx = NULL;
     for (int row = 0; row < ROWS; row++)

@@ -11,32 +11,43 @@
 static void assert_close(const trial *run, const trial *oracle, double tolerance, int variant) {
     assert_int_equal(run->buffer_count, oracle->buffer_count);
     for (int b = 0; b < run->buffer_count; b++) {
-        const float *values = run->buffers[b].values, *expected = oracle->buffers[b].values;
-        int64_t count = run->buffers[b].count;
-        if (memcmp((const void *)values, (const void *)expected, (size_t)count * sizeof(float)) ==
-            0)
+        const struct trial_buffer *buffer = &run->buffers[b];
+        const float *expected = oracle->buffers[b].values;
+        if (buffer->type == LK_FP32 && memcmp(buffer->values, oracle->buffers[b].values,
+                                              (size_t)buffer->count * sizeof(float)) == 0)
             continue;
         double largest = 0;
-        for (int64_t i = 0; i < count; i++)
+        for (int64_t i = 0; i < buffer->count; i++)
             largest = fmax(largest, fabsf(expected[i]));
-        for (int64_t i = 0; i < count; i++)
-            if (!(fabsf(values[i] - expected[i]) <= tolerance * largest))
-                fail_msg("%s, variant %d, buffer %d, element %lld: %.9g, expected %.9g",
-                         run->device->name, variant, b, (long long)i, values[i], expected[i]);
+        /* Two roundings to bf16, since some cases feed one result into the next. */
+        double allowed = (buffer->type == LK_BF16 ? tolerance + 0x1p-7 : tolerance) * largest;
+        for (int64_t i = 0; i < buffer->count; i++) {
+            float value = lk_number_at(buffer->type, buffer->values, i);
+            if (!(fabsf(value - expected[i]) <= allowed))
+                fail_msg("%s, type %d, variant %d, buffer %d, element %lld: %.9g, expected %.9g",
+                         run->device->name, run->type, variant, b, (long long)i, value,
+                         expected[i]);
+        }
     }
 }
 
-static void check_variant(const trial_case *subject, int variant) {
+static void check_variant(const trial_case *subject, int variant, lk_number_type type) {
     const lk_kernels *usable[LK_MAX_ISAS];
     int isas = lk_usable_kernels(usable);
-    trial oracle = {.kind = LK_DEVICE_REFERENCE};
+    trial oracle = {.kind = LK_DEVICE_REFERENCE, .rounded = type == LK_BF16};
     subject->run(&oracle, variant);
+    if (type == LK_BF16) {
+        trial plain = {.kind = LK_DEVICE_REFERENCE, .type = type};
+        subject->run(&plain, variant);
+        assert_close(&plain, &oracle, subject->tolerance, variant);
+        trial_end(&plain);
+    }
     uint64_t first = 0;
     for (int isa = 0; isa < isas; isa++) {
         setenv("LOCKSTEP_ISA", usable[isa]->name, 1);
         bool slow = isa > 0 && usable[isa] == &lk_portable_kernels;
         for (int threads = slow ? 3 : 1; threads <= 3; threads++) {
-            trial run = {.kind = LK_DEVICE_CPU, .threads = threads};
+            trial run = {.kind = LK_DEVICE_CPU, .threads = threads, .type = type};
             subject->run(&run, variant);
             assert_contains(run.device->name, usable[isa]->name);
             assert_close(&run, &oracle, subject->tolerance, variant);
@@ -53,7 +64,8 @@ static void check_variant(const trial_case *subject, int variant) {
 static void check_case(void **state) {
     const trial_case *subject = *state;
     for (int variant = 0; variant < subject->variants; variant++)
-        check_variant(subject, variant);
+        for (lk_number_type type = LK_FP32; type <= LK_BF16; type++)
+            check_variant(subject, variant, type);
 }
 
 int main(void) {

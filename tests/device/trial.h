@@ -10,11 +10,14 @@ enum { TRIAL_BUFFERS = 32 };
 typedef struct trial {
     lk_device_kind kind;
     int threads;
+    lk_number_type type;
+    bool rounded; /* in fp32, from the inputs that bf16 gets: an oracle for that */
     lk_device *device;
     int buffer_count;
     struct trial_buffer {
-        float *values;
+        void *values;
         int64_t count;
+        lk_number_type type;
     } buffers[TRIAL_BUFFERS];
 } trial;
 
@@ -24,6 +27,8 @@ void trial_end(trial *run);
 
 /* Values within 3.5 * spread of zero. Touching the float after the last one is a fault. */
 float *trial_floats(trial *run, int64_t count, float spread);
+/* The same in the trial's type. */
+void *trial_numbers(trial *run, int64_t count, float spread);
 /* Zeros, with the same guard. */
 int32_t *trial_integers(trial *run, int64_t count);
 

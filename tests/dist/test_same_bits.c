@@ -147,12 +147,39 @@ static void planned_bytes_are_the_bytes_sent(void **state) {
     }
 }
 
+static void bf16_weights_are_the_updated_ones_rounded(void **state) {
+    const ranks *job = *state;
+    for (uint64_t seed = 0; seed < CASES / 6; seed++) {
+        toy model;
+        create_case(&model, job, seed, seed);
+        model.config.bf16_weights = true;
+        if (model.config.sharding.stage == 3) model.config.sharding.stage = 2;
+        lk_dist *dist = toy_start(&model, job->all);
+        for (int step = 0; step < 2; step++)
+            toy_step(&model, dist, step);
+        toy_weights *exact = toy_collect(dist);
+        const float *unrounded = NULL;
+        assert_fails(lk_dist_acquire_weights(dist, 0, &unrounded), LK_MISUSE,
+                     "lk_dist_acquire_bf16_weights");
+        for (int t = 0; t < model.config.table.tensor_count && job->rank == 0; t++) {
+            const uint16_t *lent = NULL;
+            assert_ok(lk_dist_acquire_bf16_weights(dist, t, &lent));
+            for (int64_t i = 0; i < lk_tensor_elements(&model.tensors[t]); i++)
+                assert_int_equal(lent[i], lk_narrow(exact->values[t][i]));
+            assert_ok(lk_dist_release_weights(dist, t));
+        }
+        free(exact);
+        lk_dist_destroy(dist);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_sharding_gives_the_bits_of_one_rank),
         cmocka_unit_test(one_sync_per_step_repeats_on_the_same_ranks),
         cmocka_unit_test(a_checkpoint_resumes_under_any_other_sharding),
         cmocka_unit_test(planned_bytes_are_the_bytes_sent),
+        cmocka_unit_test(bf16_weights_are_the_updated_ones_rounded),
     };
     return cmocka_run_group_tests(tests, start_ranks, stop_ranks);
 }

@@ -65,6 +65,7 @@ void toy_create(toy *model, uint64_t seed, uint64_t sharding_seed) {
         (lk_update_rule){"sign", {"mean", "spare", "count"}, sign_momentum, NULL};
     config->optimizer.max_gradient_norm = 0.01 * toy_choice(seed, "clip", 0, 2);
     config->compression = (lk_compression)(toy_choice(seed, "compression", 0, 5) % 3);
+    config->bf16_weights = toy_choice(seed, "bf16", 0, 3) == 0;
     config->sharding =
         (lk_sharding){.stage = toy_choice(sharding_seed, "stage", 0, 4),
                       .layout = (lk_layout)toy_choice(sharding_seed, "layout", 0, 2),
@@ -132,14 +133,19 @@ static bool reads(const pass *current, int module) {
 }
 
 static void read_module(pass *current, const lk_module_spec *module) {
+    bool bf16 = current->model->config.bf16_weights;
     const float *weights[4] = {0};
+    const uint16_t *rounded[4] = {0};
     for (int k = 0; k < module->tensor_count; k++)
-        assert_ok(lk_dist_acquire_weights(current->dist, module->tensors[k], &weights[k]));
+        assert_ok(bf16
+                      ? lk_dist_acquire_bf16_weights(current->dist, module->tensors[k], &rounded[k])
+                      : lk_dist_acquire_weights(current->dist, module->tensors[k], &weights[k]));
     lk_dist_poll(current->dist);
     for (int k = 0; k < module->tensor_count; k++) {
         for (int64_t i = lk_tensor_elements(&current->model->tensors[module->tensors[k]]); i--;) {
             uint32_t bits = 0;
-            memcpy(&bits, &weights[k][i], sizeof bits);
+            if (rounded[k]) bits = rounded[k][i];
+            if (weights[k]) memcpy(&bits, &weights[k][i], sizeof bits);
             current->seen = lk_random_bits(current->seen, bits);
         }
         assert_ok(lk_dist_release_weights(current->dist, module->tensors[k]));

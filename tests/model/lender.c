@@ -1,6 +1,5 @@
 #include "lender.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,9 +11,11 @@ typedef struct loan {
     int weight_loans, gradient_loans;
 } loan;
 
-static void poison(const lender *self, float *values, int tensor) {
-    for (int64_t i = self->offsets[tensor]; i < self->offsets[tensor + 1]; i++)
-        values[i] = NAN;
+/* All ones are a NaN in either type. */
+static void poison(const lender *self, void *values, int tensor) {
+    lk_number_type type = values == self->lent_weights ? self->type : LK_FP32;
+    int64_t first = self->offsets[tensor], count = self->offsets[tensor + 1] - first;
+    memset(lk_skip(type, values, first), 0xff, (size_t)lk_number_bytes(type, count));
 }
 
 static void copy_tensor(const lender *self, float *to, const float *from, int tensor) {
@@ -44,15 +45,20 @@ static bool one_module_covers_the_loans(const lender *self) {
     return false;
 }
 
-static bool acquire_weights(void *context, int tensor, const float **weights) {
+static bool acquire_weights(void *context, int tensor, const void **weights) {
     lender *self = context;
     if (!admit(self, 1, tensor)) return false;
     assert_false(self->loans[tensor].held);
     self->loans[tensor].held = true;
     self->loans[tensor].weight_loans++;
     assert_true(one_module_covers_the_loans(self));
-    copy_tensor(self, self->lent_weights, self->weights, tensor);
-    *weights = self->lent_weights + self->offsets[tensor];
+    int64_t first = self->offsets[tensor], count = self->offsets[tensor + 1] - first;
+    void *lent = lk_skip(self->type, self->lent_weights, first);
+    if (self->type == LK_BF16)
+        self->device->ops->narrow(self->device, lent, self->weights + first, count);
+    else
+        copy_tensor(self, self->lent_weights, self->weights, tensor);
+    *weights = lent;
     return true;
 }
 
@@ -110,6 +116,7 @@ lender *lender_create(const lk_model_config *config, lk_model_shape shape, lk_de
     lk_arena arena = {0};
     lender *self = lk_arena_allocate(&arena, 1, sizeof *self);
     self->config = *config;
+    self->type = shape.type;
     assert_ok(lk_model_table(config, &arena, &self->table));
     int count = self->table.tensor_count;
     self->table.tensors = self->tensors =
@@ -127,7 +134,7 @@ lender *lender_create(const lk_model_config *config, lk_model_shape shape, lk_de
     draw_weights(self);
     lender_reset(self);
 
-    lk_device_config device = {kind, threads, lk_model_device_limits(config, &shape)};
+    lk_device_config device = {kind, threads, .limits = lk_model_device_limits(config, &shape)};
     assert_ok(lk_device_create(&device, &self->device));
     lk_tensor_access access = {self, acquire_weights, release_weights, acquire_gradient,
                                mark_gradient_ready};
@@ -159,18 +166,23 @@ static void check_loans(lender *self, bool trained) {
     }
 }
 
+static double total_loss(const lender *self, const lk_micro_batch *batch) {
+    double total = 0;
+    for (int64_t row = 0; row < batch->rows; row++)
+        total += lk_model_losses(self->model)[row];
+    return total;
+}
+
 double lender_train(lender *self, const lk_micro_batch *batch, float scale) {
-    double loss;
     lender_reset(self);
-    assert_true(lk_model_train(self->model, batch, scale, &loss));
+    assert_true(lk_model_train(self->model, batch, scale));
     check_loans(self, true);
-    return loss;
+    return total_loss(self, batch);
 }
 
 double lender_evaluate(lender *self, const lk_micro_batch *batch) {
-    double loss;
     lender_reset(self);
-    assert_true(lk_model_evaluate(self->model, batch, &loss));
+    assert_true(lk_model_evaluate(self->model, batch));
     check_loans(self, false);
-    return loss;
+    return total_loss(self, batch);
 }

@@ -15,8 +15,10 @@ typedef struct lender {
     float *weights;   /* [parameters]: the true values, which a test may change */
     float *gradients; /* [parameters]: as they were when marked ready */
 
-    float *lent_weights, *lent_gradients; /* [parameters]: what the model sees */
-    struct loan *loans;                   /* [tensors] */
+    lk_number_type type;
+    void *lent_weights;    /* [parameters] of that type: what the model sees */
+    float *lent_gradients; /* [parameters]: the same */
+    struct loan *loans;    /* [tensors] */
     int last_ready;
     int calls, failing_call; /* the call of this number, from 1, fails */
     uint64_t history;        /* a hash of the acquisitions and releases, in order */

@@ -73,7 +73,7 @@ static void expect_logits_of(lk_model_config model, const int32_t *text, int64_t
                              const float *logits) {
     float expected[VOCABULARY];
     lk_predictor *fresh = open_predictor(model, length);
-    lk_predictor_extend(fresh, text, length, expected);
+    assert_ok(lk_predictor_extend(fresh, text, length, expected));
     lk_predictor_destroy(fresh);
     for (int token = 0; token < VOCABULARY; token++)
         assert_near(logits[token], expected[token], 1e-6);
@@ -94,11 +94,11 @@ static void a_full_window_keeps_its_newer_half(void **state) {
         model.max_positions = (int64_t[]){16, 5, 1}[index % 3];
         lk_predictor *predictor = open_predictor(model, LENGTH);
         float logits[VOCABULARY];
-        lk_predictor_extend(predictor, text, PROMPT, logits);
+        assert_ok(lk_predictor_extend(predictor, text, PROMPT, logits));
         int64_t seen = model.max_positions;
         for (int length = PROMPT; length < LENGTH; length++) {
             expect_logits_of(model, text + length - seen, seen, logits);
-            lk_predictor_extend(predictor, text + length, 1, logits);
+            assert_ok(lk_predictor_extend(predictor, text + length, 1, logits));
             seen = seen < model.max_positions ? seen + 1 : lk_max(seen / 2, 1);
         }
         lk_predictor_destroy(predictor);
@@ -115,8 +115,8 @@ static void a_long_prompt_is_read_in_pieces(void **state) {
     model.max_positions = 4096;
     lk_predictor *predictor = open_predictor(model, LENGTH);
     float logits[VOCABULARY];
-    lk_predictor_extend(predictor, text, FIRST, logits);
-    lk_predictor_extend(predictor, text + FIRST, LENGTH - FIRST, logits);
+    assert_ok(lk_predictor_extend(predictor, text, FIRST, logits));
+    assert_ok(lk_predictor_extend(predictor, text + FIRST, LENGTH - FIRST, logits));
     lk_predictor_destroy(predictor);
     expect_logits_of(model, text, LENGTH, logits);
 }

@@ -14,9 +14,14 @@ static const int32_t targets[ROWS] = {LK_NOT_COUNTED, 7,  3, 0,  15, 9, 7, 2,
                                       LK_NOT_COUNTED, 20, 1, 14, 22};
 static const lk_micro_batch batch = {ROWS, tokens, positions, targets};
 
-static lender *open_on(int index, lk_model_use use, lk_device_kind kind, int threads) {
+static lender *open_as(lk_number_type type, int index, lk_model_use use, lk_device_kind kind,
+                       int threads) {
     lk_model_config config = variant(index);
-    return lender_create(&config, (lk_model_shape){use, ROWS, FIRST_LENGTH}, kind, threads);
+    return lender_create(&config, (lk_model_shape){use, ROWS, FIRST_LENGTH, type}, kind, threads);
+}
+
+static lender *open_on(int index, lk_model_use use, lk_device_kind kind, int threads) {
+    return open_as(LK_FP32, index, use, kind, threads);
 }
 
 static lender *open_reference(int index, lk_model_use use) {
@@ -98,14 +103,33 @@ static void the_tuned_device_agrees_with_the_reference(void **state) {
     }
 }
 
+static void bf16_is_within_its_rounding_of_fp32(void **state) {
+    (void)state;
+    for (int index = 0; index < 2 * VARIANTS; index++) {
+        lender *exact = open_reference(index / 2, LK_TRAIN);
+        lender *rounded = open_as(LK_BF16, index / 2, LK_TRAIN,
+                                  index % 2 ? LK_DEVICE_CPU : LK_DEVICE_REFERENCE, 1);
+        double loss = lender_train(exact, &batch, 0.1F), error = 0, length = 0;
+        assert_near(lender_train(rounded, &batch, 0.1F), loss, 0.005 * loss);
+        for (int64_t i = 0; i < exact->parameters; i++) {
+            error += pow(rounded->gradients[i] - exact->gradients[i], 2);
+            length += pow(exact->gradients[i], 2);
+        }
+        assert_near(log10(sqrt(error / length)), -2, 0.7);
+        lender_destroy(exact);
+        lender_destroy(rounded);
+    }
+}
+
 static void every_use_gives_the_same_bits(void **state) {
     (void)state;
     const lk_micro_batch earlier = {5, tokens + 2, positions, targets + 2};
-    for (int index = 0; index < 2 * VARIANTS; index++) {
+    for (int index = 0; index < 4 * VARIANTS; index++) {
         lk_device_kind kind = index % 2 ? LK_DEVICE_CPU : LK_DEVICE_REFERENCE;
-        lender *keeping = open_on(index / 2, LK_TRAIN, kind, 1);
-        lender *recomputing = open_on(index / 2, LK_TRAIN_RECOMPUTE, kind, 1);
-        lender *evaluating = open_on(index / 2, LK_EVALUATE, kind, 1);
+        lk_number_type type = index & 2 ? LK_BF16 : LK_FP32;
+        lender *keeping = open_as(type, index / 4, LK_TRAIN, kind, 1);
+        lender *recomputing = open_as(type, index / 4, LK_TRAIN_RECOMPUTE, kind, 3);
+        lender *evaluating = open_as(type, index / 4, LK_EVALUATE, kind, 2);
         lender_train(keeping, &earlier, 1); /* which must leave no trace */
         double loss = lender_train(keeping, &batch, 0.1F);
         assert_near(lender_train(recomputing, &batch, 0.1F), loss, 0);
@@ -161,8 +185,9 @@ static void the_padding_token_gets_no_gradient_from_lookups(void **state) {
         lender *plain = open_reference(index, LK_TRAIN);
         lk_model_config config = plain->config;
         config.padding_token = tokens[0];
-        lender *padded = lender_create(&config, (lk_model_shape){LK_TRAIN, ROWS, FIRST_LENGTH},
-                                       LK_DEVICE_REFERENCE, 1);
+        lender *padded =
+            lender_create(&config, (lk_model_shape){LK_TRAIN, ROWS, FIRST_LENGTH, LK_FP32},
+                          LK_DEVICE_REFERENCE, 1);
         assert_near(lender_train(padded, &batch, 1), lender_train(plain, &batch, 1), 0);
         for (int64_t i = 0; i < plain->parameters; i++) {
             bool padding = i / config.hidden == config.padding_token;
@@ -208,11 +233,11 @@ static void freezing_changes_no_other_gradient_and_no_loan(void **state) {
 static void the_model_stops_at_a_failed_call(void **state) {
     (void)state;
     lender *model = open_reference(0, LK_TRAIN);
-    double expected = lender_train(model, &batch, 1), loss;
+    double expected = lender_train(model, &batch, 1);
     for (int call = 1, calls = model->calls; call <= calls; call++) {
         lender_reset(model);
         model->failing_call = call;
-        assert_false(lk_model_train(model->model, &batch, 1, &loss));
+        assert_false(lk_model_train(model->model, &batch, 1));
     }
     assert_near(lender_train(model, &batch, 1), expected, 0);
     lender_destroy(model);
@@ -239,9 +264,9 @@ static void cached_prediction_equals_the_full_forward(void **state) {
     static const int pieces[] = {3, 1, 3, 1};
     for (int index = 0; index < 2 * VARIANTS; index++) {
         lender *evaluating = open_reference(index / 2, LK_EVALUATE);
-        lender *generating =
-            lender_create(&evaluating->config, (lk_model_shape){LK_GENERATE, 3, FIRST_LENGTH},
-                          index % 2 ? LK_DEVICE_CPU : LK_DEVICE_REFERENCE, 2);
+        lender *generating = lender_create(&evaluating->config,
+                                           (lk_model_shape){LK_GENERATE, 3, FIRST_LENGTH, LK_FP32},
+                                           index % 2 ? LK_DEVICE_CPU : LK_DEVICE_REFERENCE, 2);
         float logits[VOCABULARY];
         assert_true(lk_model_predict(generating->model, tokens + 5, 2, 0, logits));
         for (int piece = 0, past = 0; piece < 4; past += pieces[piece++]) {
@@ -258,6 +283,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gradients_match_finite_differences),
         cmocka_unit_test(the_tuned_device_agrees_with_the_reference),
+        cmocka_unit_test(bf16_is_within_its_rounding_of_fp32),
         cmocka_unit_test(every_use_gives_the_same_bits),
         cmocka_unit_test(packed_sequences_do_not_see_each_other),
         cmocka_unit_test(a_fully_masked_micro_batch_gives_zeros),

@@ -10,13 +10,14 @@ static void defaults_are_fixed_or_left_unsettled(void **state) {
     assert_ok(parse("plan", &options));
     const char *text;
     assert_ok(lk_options_to_yaml(&options, true, &options.arena, &text));
-    assert_string_equal(text, "untie_embeddings_and_output_weights: false\n"
-                              "keep_line_endings: false\noverlong: error\nseed: 1234\n"
-                              "shuffle: true\noptimizer: adamw\nweight_decay: 0.1\n"
-                              "adam_beta1: 0.9\nadam_beta2: 0.95\nadam_eps: 1.0e-08\n"
-                              "sgd_momentum: 0.9\nclip_grad: 1\ngrad_sync: micro-batch\n"
-                              "grad_compression: none\nlocal_steps: 0\nouter_lr: 1\n"
-                              "outer_momentum: 0.5\n");
+    assert_string_equal(text,
+                        "untie_embeddings_and_output_weights: false\n"
+                        "keep_line_endings: false\noverlong: error\nseed: 1234\n"
+                        "shuffle: true\noptimizer: adamw\nweight_decay: 0.1\n"
+                        "adam_beta1: 0.9\nadam_beta2: 0.95\nadam_eps: 1.0e-08\n"
+                        "sgd_momentum: 0.9\nclip_grad: 1\nbf16: false\ngrad_sync: micro-batch\n"
+                        "grad_compression: none\nlocal_steps: 0\nouter_lr: 1\n"
+                        "outer_momentum: 0.5\n");
     assert_true(options.overlap_grad_reduce && options.overlap_param_gather &&
                 options.overlap_param_gather_with_optimizer_step);
     assert_true(options.timeout == 300 && options.keep_checkpoints == 2);
@@ -92,7 +93,8 @@ static void wrong_names_are_answered_with_ours(void **state) {
     assert_refused("train --d_model=4", "--hidden-size");
     assert_refused("train --model gpt2", "--init-from");
     assert_refused("train --backend gloo", "use mpi");
-    assert_refused("train --bf16", "32-bit");
+    assert_refused("train --fp16", "--bf16");
+    assert_refused("train --device gpu", "use cuda");
     assert_refused("train --gflops 4", "belongs to 'lockstep plan'");
     assert_refused("train --qqqqqq", "'lockstep train --help'");
     assert_refused("trian", "did you mean 'train'?");
@@ -106,6 +108,7 @@ static void contradictions_and_gaps_are_refused(void **state) {
     assert_refused("plan --init-from m --untie-embeddings-and-output-weights", "contradicts");
     assert_refused("plan --epochs 1 --train-iters 0", "contradicts");
     assert_refused("plan --valid-fraction 0.1 --valid-data-path v", "contradicts");
+    assert_refused("plan --backend nccl", "NCCL joins GPUs");
     assert_refused("plan --grad-sync step --zero-stage 2", "contradicts");
     assert_refused("plan --use-distributed-optimizer --zero-stage 0", "contradicts");
     assert_refused("plan --no-use-distributed-optimizer --zero-stage 3", "contradicts");

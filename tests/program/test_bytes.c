@@ -52,14 +52,15 @@ static job *start_traced(const char *run, const char *flags) {
 
 static void planned_bytes_equal_the_ledger(void **state) {
     (void)state;
-    const char *flags[16] = {"--world-size 2 --grad-sync step",
-                             "--world-size 5 --zero-stage 3 --recompute-activations --freeze *.0.*",
-                             "--world-size 3 --zero-stage 0 --micro-batch-size 3",
-                             "--world-size 3 --grad-compression int8",
-                             "--world-size 2 --grad-compression bf16 --zero-stage 0",
-                             "--world-size 3 --optimizer muon",
-                             "--world-size 2 --local-steps 3",
-                             "--world-size 4 --local-steps 3 --workers 2 --zero-stage 3"};
+    const char *flags[16] = {
+        "--world-size 2 --grad-sync step",
+        "--world-size 5 --zero-stage 3 --recompute-activations --freeze *.0.* --bf16",
+        "--world-size 3 --zero-stage 0 --micro-batch-size 3",
+        "--world-size 3 --grad-compression int8",
+        "--world-size 2 --grad-compression bf16 --zero-stage 0",
+        "--world-size 3 --optimizer muon --bf16",
+        "--world-size 2 --local-steps 3",
+        "--world-size 4 --local-steps 3 --workers 2 --zero-stage 3"};
     for (int i = 0; i < 8; i++)
         flags[8 + i] = formatted("--world-size 3 --global-batch-size 7 --bucket-size-mb 0.01 "
                                  "--zero-stage %d --shard-layout %s",
@@ -102,6 +103,24 @@ static void traffic_and_optimizer_state_follow_the_formulas(void **state) {
         double padding = 8 * 64 * number_in(plan, "buckets");
         for (int rank = 0; rank < world; rank++)
             assert_near(planned(plan, rank, "optimizer_bytes"), even, padding);
+        json_decref(plan);
+    }
+}
+
+static void bf16_halves_the_weights_and_their_gather(void **state) {
+    (void)state;
+    /* Bytes per parameter on four ranks, by stage: weights, optimizer, and sent in one round. */
+    static const double expected[][3] = {{2, 12, 6}, {2, 3, 4.5}, {2, 3, 4.5}, {0.5, 3, 6}};
+    static const char *const keys[] = {"weight_bytes", "optimizer_bytes", "bytes_sent_per_step"};
+    for (int stage = 0; stage < 4; stage++) {
+        json_t *plan = parse_json(run(PLAN WIDE "--num-layers 24 --world-size 4 --zero-stage %d "
+                                                "--global-batch-size 4 --bf16",
+                                      stage)
+                                      ->output);
+        for (int k = 0; k < 3; k++)
+            assert_near(planned(plan, 1, keys[k]) / number_in(plan, "parameters") /
+                            expected[stage][k],
+                        1, 0.03);
         json_decref(plan);
     }
 }
@@ -213,6 +232,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         program_test(planned_bytes_equal_the_ledger),
         program_test(traffic_and_optimizer_state_follow_the_formulas),
+        program_test(bf16_halves_the_weights_and_their_gather),
         program_test(thirty_two_ranks_send_what_the_formula_says),
         program_test(each_bucket_is_reduced_once_per_round_and_the_trace_has_all_ranks),
         program_test(sizes_beyond_32_bits_are_exact),

@@ -1,4 +1,5 @@
-/* Compression, local steps and Muon change the recipe, and keep the promise of the same bits. */
+/* Mixed precision, compression, local steps and Muon change the recipe, and keep the promise of the
+ * same bits. */
 #include "runs.h"
 
 #define LOCAL "--local-steps 4 --workers 2 --global-batch-size 8 "
@@ -43,6 +44,25 @@ static void gradients_in_int8(void **state) {
     check_compression("--grad-compression int8");
 }
 
+static void mixed_precision(void **state) {
+    (void)state;
+    static const char *const executions[] = {
+        "", "--world-size 2 --zero-stage 0 --threads 3 --bucket-size-mb 0.001",
+        "--world-size 3 --zero-stage 3 FAULT=delays --recompute-activations",
+        "--world-size 5 --zero-stage 1 --shard-layout tensor", "--world-size 2 FAULT=delays"};
+    check_executions("--bf16", executions, LENGTH(executions));
+    check_resume("--bf16", "--world-size 3 --ckpt-writers all", "--world-size 2 --zero-stage 3");
+    refused("--bf16", TRAIN "--save resumed --train-iters 99");
+    run(TRAIN "--save plain");
+    assert_false(same_model("run-0", "plain"));
+    for (int step = 1; step <= TINY_STEPS; step++)
+        assert_near(metric("run-0", step, "loss") / metric("plain", step, "loss"), 1, 0.01);
+    const char *eval = "lockstep eval --model run-0 --data-path run-0/config.yaml --seq-length 9";
+    const char *rounded = run("%s --json --bf16", eval)->output;
+    assert_string_equal(run("%s --json --bf16 --world-size 2", eval)->output, rounded);
+    assert_string_not_equal(run("%s --json", eval)->output, rounded);
+}
+
 static void muon(void **state) {
     (void)state;
     static const char *const executions[] = {
@@ -63,10 +83,10 @@ static void local_steps(void **state) {
     check_resume(LOCAL, "--world-size 4 --zero-stage 3 --ckpt-writers all", "--world-size 2");
 }
 
-static void all_three_together(void **state) {
+static void all_together(void **state) {
     (void)state;
     static const char *const executions[] = {"--world-size 2", "--world-size 6 --zero-stage 3"};
-    const char *recipe = LOCAL "--optimizer muon --grad-compression int8";
+    const char *recipe = LOCAL "--optimizer muon --grad-compression int8 --bf16";
     check_executions(recipe, executions, LENGTH(executions));
     check_resume(recipe, CHECK_LEAKS "--world-size 2", "--world-size 4");
 }
@@ -107,9 +127,10 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         program_test(gradients_in_bf16),
         program_test(gradients_in_int8),
+        program_test(mixed_precision),
         program_test(muon),
         program_test(local_steps),
-        program_test(all_three_together),
+        program_test(all_together),
         program_test(a_nan_is_seen_before_rounding_and_across_workers),
         program_test(combinations_that_make_no_sense_are_refused),
     };

@@ -174,8 +174,8 @@ static void attend(const attention_job *job, queries *block, int worker) {
     job->cpu->kernels->scale_queries(block->result, args->head_size, block->count, block->sums);
     lk_source out = result_rows(job, block, 1);
     int64_t width = args->heads * args->head_size;
-    job->cpu->kernels->copy(args->out + block->row * width + block->head * args->head_size, width,
-                            &out);
+    job->cpu->kernels->copy((float *)args->out + block->row * width + block->head * args->head_size,
+                            width, &out);
 }
 
 /* Later blocks cost more, so the slices of a head take turns. */
@@ -195,8 +195,8 @@ static void copy_keys(const lk_cpu *cpu, void *context, int64_t first, int64_t e
     const attention_job *job = context;
     const lk_attention_args *args = job->args;
     for (int64_t head = 0; head < 2 * args->kv_heads; head++) { /* keys, then values */
-        const float *from = (head < args->kv_heads ? args->k : args->v) + first * args->stride +
-                            head % args->kv_heads * args->head_size;
+        const float *from = head < args->kv_heads ? args->k : args->v;
+        from += first * args->stride + head % args->kv_heads * args->head_size;
         cpu->kernels->copy(
             cpu->shared + head * job->head_stride + first * job->padded, job->padded,
             &(lk_source){from, args->stride, end - first, args->head_size, .factor = 1});
@@ -275,7 +275,7 @@ static void attend_backward(const attention_job *job, queries *block, int worker
     clear(block->log_sums, BLOCK);
     clear(block->expected, BLOCK);
     for (int64_t i = 0; i < block->count; i++) {
-        const float *out = args->out + (block->row + i) * width + block->head * size;
+        const float *out = (const float *)args->out + (block->row + i) * width + block->head * size;
         block->log_sums[i] = args->log_sums[block->head * args->rows + block->row + i];
         block->expected[i] = job->cpu->kernels->dot(block->dout + i * job->padded, out, size);
     }
@@ -318,8 +318,8 @@ static void merge_heads(const lk_cpu *cpu, void *context, int64_t first, int64_t
     }
 }
 
-void lk_cpu_attention_backward(lk_device *device, const lk_attention_args *args, const float *dout,
-                               float *dq, float *dk, float *dv) {
+void lk_cpu_attention_backward(lk_device *device, const lk_attention_args *args, const void *dout,
+                               void *dq, void *dk, void *dv) {
     const lk_cpu *cpu = (lk_cpu *)device;
     attention_job job = begin_job(cpu, args);
     job.dout = dout;

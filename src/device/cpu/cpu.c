@@ -48,6 +48,7 @@ static int64_t scratch_bytes_of(const lk_cpu *cpu) {
 static void destroy(lk_device *device) {
     lk_cpu *cpu = (lk_cpu *)device;
     lk_pool_destroy(cpu->pool);
+    lk_widening_end(&cpu->widening);
     lk_host_release(device, cpu->shared, scratch_bytes_of(cpu));
     free(cpu);
 }
@@ -59,8 +60,11 @@ static const lk_operations operations = {
     .download = lk_host_transfer,
     .copy = lk_cpu_copy,
     .zero = lk_cpu_zero,
+    .narrow = lk_cpu_narrow,
     .sum = lk_cpu_sum,
     .sum_squares = lk_cpu_sum_squares,
+    .divide_by_norm = lk_host_divide_by_norm,
+    .add_losses = lk_host_add_losses,
     .adamw = lk_cpu_adamw,
     .sgd = lk_cpu_sgd,
     .combine = lk_host_combine,
@@ -96,7 +100,7 @@ static lk_cpu measure(const lk_device_config *config) {
 
 int64_t lk_cpu_scratch_bytes(const lk_device_config *config) {
     lk_cpu cpu = measure(config);
-    return scratch_bytes_of(&cpu);
+    return scratch_bytes_of(&cpu) + lk_widening_bytes(&config->limits);
 }
 
 static int64_t cache_bytes(void) {
@@ -120,6 +124,8 @@ lk_status lk_cpu_create(const lk_device_config *config, lk_device **device) {
     cpu->shared = lk_host_allocate(&cpu->device, scratch_bytes_of(cpu));
     lk_status status =
         cpu->shared ? lk_pool_create(cpu->threads, &cpu->device, &cpu->pool) : lk_out_of_memory();
+    if (!status.code)
+        status = lk_widening_begin(&cpu->widening, &cpu->device, &config->limits, lk_cpu_convert);
     if (status.code == LK_OK)
         *device = &cpu->device;
     else

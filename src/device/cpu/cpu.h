@@ -7,6 +7,7 @@
 #include "base/integers.h"
 #include "device/cpu/kernels.h"
 #include "device/cpu/pool.h"
+#include "device/widening.h"
 
 typedef struct lk_cpu {
     lk_device device;
@@ -17,6 +18,7 @@ typedef struct lk_cpu {
     /* Scratch, which means nothing between operations: a shared part, then one for each worker. */
     float *shared;
     int64_t shared_floats, worker_floats;
+    lk_widening widening;
     char name[32];
 } lk_cpu;
 
@@ -48,28 +50,31 @@ lk_scratch_need lk_norm_scratch(const lk_device_limits *limits);
 lk_scratch_need lk_attention_scratch(const lk_device_limits *limits);
 lk_scratch_need lk_head_scratch(const lk_device_limits *limits);
 
+void lk_cpu_convert(lk_device *, const lk_conversion *);
+
 /* The entries of the operation table. */
-void lk_cpu_copy(lk_device *, float *to, const float *from, int64_t count);
-void lk_cpu_zero(lk_device *, float *to, int64_t count);
+void lk_cpu_copy(lk_device *, void *to, const void *from, int64_t bytes);
+void lk_cpu_zero(lk_device *, void *to, int64_t bytes);
+void lk_cpu_narrow(lk_device *, lk_bf16 *to, const float *from, int64_t count);
 void lk_cpu_sum(lk_device *, float *to, const float *const *terms, int term_count, int64_t count,
                 float scale);
 void lk_cpu_sum_squares(lk_device *, const float *x, int64_t count, lk_exact_sum *total);
 void lk_cpu_adamw(lk_device *, const lk_adamw_args *);
 void lk_cpu_sgd(lk_device *, const lk_sgd_args *);
-void lk_cpu_embed(lk_device *, const lk_embed_args *, const float *table, bool add, float *y);
-void lk_cpu_embed_backward(lk_device *, const lk_embed_args *, const float *dy, float *dtable);
-void lk_cpu_norm(lk_device *, const lk_norm_args *, float *y);
-void lk_cpu_norm_backward(lk_device *, const lk_norm_args *, const float *dy, bool add, float *dx,
+void lk_cpu_embed(lk_device *, const lk_embed_args *, const void *table, bool add, void *y);
+void lk_cpu_embed_backward(lk_device *, const lk_embed_args *, const void *dy, float *dtable);
+void lk_cpu_norm(lk_device *, const lk_norm_args *, void *y);
+void lk_cpu_norm_backward(lk_device *, const lk_norm_args *, const void *dy, bool add, void *dx,
                           float *dgain, float *dbias);
-void lk_cpu_linear(lk_device *, const lk_linear_args *, const float *residual, float *y);
-void lk_cpu_linear_backward(lk_device *, const lk_linear_args *, const float *dy, float *dx);
-void lk_cpu_rope(lk_device *, const lk_rope_args *, bool inverse, float *x);
+void lk_cpu_linear(lk_device *, const lk_linear_args *, const void *residual, void *y);
+void lk_cpu_linear_backward(lk_device *, const lk_linear_args *, const void *dy, void *dx);
+void lk_cpu_rope(lk_device *, const lk_rope_args *, bool inverse, void *x);
 void lk_cpu_attention(lk_device *, const lk_attention_args *);
-void lk_cpu_attention_backward(lk_device *, const lk_attention_args *, const float *dout, float *dq,
-                               float *dk, float *dv);
-void lk_cpu_activation(lk_device *, const lk_activation_args *, float *y);
-void lk_cpu_activation_backward(lk_device *, const lk_activation_args *, const float *dy, float *dx,
-                                float *y);
+void lk_cpu_attention_backward(lk_device *, const lk_attention_args *, const void *dout, void *dq,
+                               void *dk, void *dv);
+void lk_cpu_activation(lk_device *, const lk_activation_args *, void *y);
+void lk_cpu_activation_backward(lk_device *, const lk_activation_args *, const void *dy, void *dx,
+                                void *y);
 void lk_cpu_head_loss(lk_device *, const lk_head_args *);
 
 #endif

@@ -11,24 +11,56 @@ typedef struct sum_job {
     float scale;
 } sum_job;
 
-static void copy_range(const lk_cpu *cpu, void *context, int64_t first, int64_t end) {
+/* Ranges count floats, so the last may be cut short. Without `from` it writes zeros. */
+typedef struct bytes_job {
+    char *to;
+    const char *from;
+    int64_t bytes;
+} bytes_job;
+
+static void write_range(const lk_cpu *cpu, void *context, int64_t first, int64_t end) {
     (void)cpu;
-    const sum_job *job = context;
-    memcpy(job->to + first, job->terms[0] + first, (size_t)(end - first) * sizeof(float));
+    const bytes_job *job = context;
+    int64_t at = lk_number_bytes(LK_FP32, first);
+    size_t bytes = (size_t)(lk_min(lk_number_bytes(LK_FP32, end), job->bytes) - at);
+    if (job->from)
+        memcpy(job->to + at, job->from + at, bytes);
+    else
+        memset(job->to + at, 0, bytes);
 }
 
-void lk_cpu_copy(lk_device *device, float *to, const float *from, int64_t count) {
-    if (to == from) return;
-    lk_cpu_for_ranges((lk_cpu *)device, count, 1, copy_range, &(sum_job){to, &from, 1, 1});
+static void write_bytes(lk_device *device, bytes_job job) {
+    lk_cpu_for_ranges((lk_cpu *)device, lk_divide_up(job.bytes, sizeof(float)), 1, write_range,
+                      &job);
 }
 
-static void zero_range(const lk_cpu *cpu, void *to, int64_t first, int64_t end) {
-    (void)cpu;
-    memset((float *)to + first, 0, (size_t)(end - first) * sizeof(float));
+void lk_cpu_copy(lk_device *device, void *to, const void *from, int64_t bytes) {
+    if (to != from) write_bytes(device, (bytes_job){to, from, bytes});
 }
 
-void lk_cpu_zero(lk_device *device, float *to, int64_t count) {
-    lk_cpu_for_ranges((lk_cpu *)device, count, 1, zero_range, to);
+void lk_cpu_zero(lk_device *device, void *to, int64_t bytes) {
+    write_bytes(device, (bytes_job){to, NULL, bytes});
+}
+
+/* A single row is cut between its columns, and anything else between its rows. */
+static void convert_range(const lk_cpu *cpu, void *context, int64_t first, int64_t end) {
+    lk_conversion part = *(const lk_conversion *)context;
+    bool single = part.rows == 1;
+    part.to = lk_skip(part.to_type, part.to, first * (single ? 1 : part.to_stride));
+    part.from = lk_skip(part.to_type == LK_BF16 ? LK_FP32 : LK_BF16, part.from,
+                        first * (single ? 1 : part.from_stride));
+    *(single ? &part.columns : &part.rows) = end - first;
+    cpu->kernels->convert(&part);
+}
+
+void lk_cpu_convert(lk_device *device, const lk_conversion *whole) {
+    bool single = whole->rows == 1;
+    lk_cpu_for_ranges((lk_cpu *)device, single ? whole->columns : whole->rows,
+                      single ? 1 : whole->columns, convert_range, (void *)whole);
+}
+
+void lk_cpu_narrow(lk_device *device, lk_bf16 *to, const float *from, int64_t count) {
+    lk_cpu_convert(device, &(lk_conversion){LK_BF16, to, from, .rows = 1, .columns = count});
 }
 
 static void sum_range(const lk_cpu *cpu, void *context, int64_t first, int64_t end) {

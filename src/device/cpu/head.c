@@ -49,7 +49,7 @@ static void run_batch(const lk_cpu *cpu, batch *work, bool first) {
     const lk_head_args *args = work->args;
     int64_t width = args->width, vocabulary = args->vocabulary;
     for (int64_t i = 0; i < work->count; i++)
-        memcpy(work->x + i * work->x_stride, args->x + work->rows[i] * width,
+        memcpy(work->x + i * work->x_stride, (const float *)args->x + work->rows[i] * width,
                (size_t)width * sizeof(float));
     lk_matrix x = {work->x, work->x_stride, false};
     lk_cpu_multiply(cpu, &(lk_product){work->count,
@@ -57,6 +57,7 @@ static void run_batch(const lk_cpu *cpu, batch *work, bool first) {
                                        width,
                                        x,
                                        {args->weight, width, true},
+                                       args->type,
                                        .c = work->logits,
                                        .c_stride = work->logit_stride});
     lk_cpu_for_ranges(cpu, work->count, vocabulary, softmax_rows, work);
@@ -67,11 +68,13 @@ static void run_batch(const lk_cpu *cpu, batch *work, bool first) {
                                        vocabulary,
                                        {work->logits, work->logit_stride, false},
                                        {args->weight, width, false},
+                                       args->type,
                                        .c = work->dx,
                                        .c_stride = work->x_stride});
     for (int64_t i = 0; i < work->count; i++) {
         const float *dx = work->dx + i * work->x_stride;
-        cpu->kernels->sum(args->dx + work->rows[i] * width, &dx, 1, work->factors[i], 0, width);
+        cpu->kernels->sum((float *)args->dx + work->rows[i] * width, &dx, 1, work->factors[i], 0,
+                          width);
     }
     if (!args->dweight) return;
     lk_cpu_multiply(cpu, &(lk_product){vocabulary,
@@ -94,7 +97,8 @@ static int64_t clear_uncounted(const lk_head_args *args) {
             continue;
         }
         args->losses[row] = 0;
-        if (args->dx) memset(args->dx + row * args->width, 0, (size_t)args->width * sizeof(float));
+        if (args->dx)
+            memset((float *)args->dx + row * args->width, 0, (size_t)args->width * sizeof(float));
     }
     return counted;
 }
@@ -104,7 +108,8 @@ void lk_cpu_head_loss(lk_device *device, const lk_head_args *args) {
     int64_t counted = clear_uncounted(args);
     if (counted == 0) {
         if (args->dx && args->dweight)
-            lk_cpu_zero(device, args->dweight, args->vocabulary * args->width);
+            lk_cpu_zero(device, args->dweight,
+                        lk_number_bytes(LK_FP32, args->vocabulary * args->width));
         return;
     }
     int64_t size = lk_divide_up(counted, lk_divide_up(counted, batch_limit(args->vocabulary)));

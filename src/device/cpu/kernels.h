@@ -5,6 +5,7 @@
 
 #include "base/integers.h"
 #include "base/status.h"
+#include "device/conversion.h"
 #include "device/operations.h"
 
 enum {
@@ -71,6 +72,7 @@ typedef struct lk_kernels {
     void (*transpose)(float *to, int64_t stride, const lk_source *);
     /* Lays out a, or its transpose, as tiles of [depth, LK_TILE_ROWS], lk_tile_floats apart. */
     void (*make_tiles)(float *to, const lk_source *, bool transposed);
+    void (*convert)(const lk_conversion *);
     float (*dot)(const float *a, const float *b, int64_t count);
     /* to += scale * from */
     void (*add_scaled)(float *to, const float *from, int64_t count, float scale);

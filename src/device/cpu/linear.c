@@ -3,13 +3,6 @@
 
 #include "device/cpu/product.h"
 
-static int64_t total_outputs(const lk_linear_args *args) {
-    int64_t outputs = 0;
-    for (int p = 0; p < args->part_count; p++)
-        outputs += args->parts[p].outputs;
-    return outputs;
-}
-
 /* As [inputs, outputs]. */
 static lk_matrix weight_of(const lk_linear_args *args, const lk_linear_part *part) {
     return (lk_matrix){part->weight, args->input_major ? part->outputs : args->inputs,
@@ -36,7 +29,7 @@ static void multiply_row(const lk_cpu *cpu, void *context, int64_t first, int64_
     }
 }
 
-void lk_cpu_linear(lk_device *device, const lk_linear_args *args, const float *residual, float *y) {
+void lk_cpu_linear(lk_device *device, const lk_linear_args *args, const void *residual, void *y) {
     const lk_cpu *cpu = (lk_cpu *)device;
     for (int64_t p = 0, column = 0; p < args->part_count; column += args->parts[p++].outputs) {
         const lk_linear_part *part = &args->parts[p];
@@ -46,15 +39,16 @@ void lk_cpu_linear(lk_device *device, const lk_linear_args *args, const float *r
             .depth = args->inputs,
             .a = {args->x, args->inputs, false},
             .b = weight_of(args, part),
+            .b_type = args->type,
             .bias = part->bias,
-            .addend = residual ? residual + column : NULL,
-            .c = y + column,
-            .c_stride = total_outputs(args),
+            .addend = residual ? (const float *)residual + column : NULL,
+            .c = (float *)y + column,
+            .c_stride = lk_total_outputs(args),
         };
         /* Input-major weights are read in runs as long as a task is wide, so count them light. */
         int64_t block_size =
             LK_BLOCK * (args->input_major ? lk_min(args->inputs, 128) : args->inputs);
-        if (args->rows == 1)
+        if (args->rows == 1 && args->type == LK_FP32)
             lk_cpu_for_ranges(cpu, lk_divide_up(part->outputs, LK_BLOCK), block_size, multiply_row,
                               &product);
         else
@@ -74,7 +68,8 @@ static void sum_columns(const lk_cpu *cpu, void *context, int64_t first, int64_t
     float *dbias = job->part->dbias + column;
     memset(dbias, 0, (size_t)count * sizeof(float));
     for (int64_t row = 0; row < job->rows; row++)
-        cpu->kernels->add_scaled(dbias, job->dy.data + row * job->dy.stride + column, count, 1);
+        cpu->kernels->add_scaled(dbias, (const float *)job->dy.data + row * job->dy.stride + column,
+                                 count, 1);
 }
 
 static void weight_gradient(const lk_cpu *cpu, const lk_linear_args *args,
@@ -93,17 +88,19 @@ static void weight_gradient(const lk_cpu *cpu, const lk_linear_args *args,
     lk_cpu_multiply(cpu, &product);
 }
 
-void lk_cpu_linear_backward(lk_device *device, const lk_linear_args *args, const float *dy,
-                            float *dx) {
+void lk_cpu_linear_backward(lk_device *device, const lk_linear_args *args, const void *dy,
+                            void *dx) {
     const lk_cpu *cpu = (lk_cpu *)device;
-    for (int p = 0; p < args->part_count; dy += args->parts[p++].outputs) {
+    const float *part_dy = dy;
+    for (int p = 0; p < args->part_count; part_dy += args->parts[p++].outputs) {
         const lk_linear_part *part = &args->parts[p];
         lk_product product = {
             .rows = args->rows,
             .columns = args->inputs,
             .depth = part->outputs,
-            .a = {dy, total_outputs(args), false},
+            .a = {part_dy, lk_total_outputs(args), false},
             .b = weight_of(args, part),
+            .b_type = args->type,
             .addend = p ? dx : NULL,
             .c = dx,
             .c_stride = args->inputs,

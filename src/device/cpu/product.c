@@ -59,32 +59,77 @@ typedef struct rectangle {
     int64_t row, rows, first_column, end_column;
 } rectangle;
 
+/* A worker's scratch: the panel, the tiles, and with bf16 two pieces of b, widened. */
+enum { PANEL_FLOATS = DEEPEST_SLAB * LK_WIDEST_PANEL };
+
+static int64_t tiles_floats(void) {
+    return TALLEST_BLOCK / LK_TILE_ROWS * lk_tile_floats(DEEPEST_SLAB);
+}
+
 lk_scratch_need lk_product_scratch(const lk_device_limits *limits) {
     if (limits->rows == 0) return (lk_scratch_need){0};
     return (lk_scratch_need){.per_worker =
-                                 DEEPEST_SLAB * LK_WIDEST_PANEL +
-                                 TALLEST_BLOCK / LK_TILE_ROWS * lk_tile_floats(DEEPEST_SLAB)};
+                                 (limits->type == LK_BF16 ? 3 : 1) * PANEL_FLOATS + tiles_floats()};
 }
 
-static const float *element(const lk_matrix *matrix, int64_t i, int64_t j) {
-    return matrix->data + (matrix->transposed ? j * matrix->stride + i : i * matrix->stride + j);
+static int64_t offset_of(const lk_matrix *matrix, int64_t i, int64_t j) {
+    return matrix->transposed ? j * matrix->stride + i : i * matrix->stride + j;
 }
 
-/* A piece of one quarter or of a sum of two, as it lies in memory. Quarters are `height` by
- * `width`. */
-static lk_source piece_of(const lk_matrix *matrix, quarters sum, int64_t height, int64_t width,
-                          int64_t i, int64_t rows, int64_t j, int64_t columns) {
-    lk_source piece = {
-        .values = element(matrix, sum.first / 2 * height + i, sum.first % 2 * width + j),
-        .stride = matrix->stride,
+/* factor * values + other, as they lie in a matrix's memory. Without an `other` it is NONE. */
+typedef struct piece {
+    int64_t values, other;
+    int64_t rows, columns;
+    float factor;
+} piece;
+
+/* Of one quarter or of a sum of two. Quarters are `height` by `width`. */
+static piece piece_of(const lk_matrix *matrix, quarters sum, int64_t height, int64_t width,
+                      int64_t i, int64_t rows, int64_t j, int64_t columns) {
+    piece part = {
+        .values = offset_of(matrix, sum.first / 2 * height + i, sum.first % 2 * width + j),
+        .other = NONE,
         .rows = matrix->transposed ? columns : rows,
         .columns = matrix->transposed ? rows : columns,
         .factor = sum.sign,
     };
-    if (sum.second == NONE) return piece;
-    piece.other = piece.values;
-    piece.values = element(matrix, sum.second / 2 * height + i, sum.second % 2 * width + j);
-    return piece;
+    if (sum.second == NONE) return part;
+    part.other = part.values;
+    part.values = offset_of(matrix, sum.second / 2 * height + i, sum.second % 2 * width + j);
+    return part;
+}
+
+static lk_source source_of(const float *data, int64_t stride, piece part) {
+    return (lk_source){data + part.values, stride,
+                       part.rows,          part.columns,
+                       part.factor,        part.other == NONE ? NULL : data + part.other};
+}
+
+/* For prefetching alone, which can take two bf16 for a float. */
+static lk_source upcoming_source(const lk_product *product, piece part) {
+    if (product->b_type == LK_FP32) return source_of(product->b.data, product->b.stride, part);
+    if ((uintptr_t)product->b.data % sizeof(float)) return (lk_source){0};
+    piece pairs = {part.values / 2, part.other == NONE ? NONE : part.other / 2, part.rows,
+                   lk_divide_up(part.columns, 2), 1};
+    return source_of(product->b.data, product->b.stride / 2, pairs);
+}
+
+/* A piece of b in fp32: where it lies, or widened into `space`. */
+static lk_source readable_source(const product_job *job, piece part, float *space) {
+    const lk_matrix *b = &job->product.b;
+    if (job->product.b_type == LK_FP32) return source_of(b->data, b->stride, part);
+    lk_conversion widening = {LK_FP32,      space,     lk_skip(LK_BF16, b->data, part.values),
+                              part.columns, b->stride, part.rows,
+                              part.columns};
+    job->cpu->kernels->convert(&widening);
+    part.values = 0;
+    if (part.other != NONE) {
+        widening.to = space + PANEL_FLOATS;
+        widening.from = lk_skip(LK_BF16, b->data, part.other);
+        job->cpu->kernels->convert(&widening);
+        part.other = PANEL_FLOATS;
+    }
+    return source_of(space, part.columns, part);
 }
 
 static int64_t depth_at(const product_job *job, place at) {
@@ -95,9 +140,9 @@ static int64_t columns_at(const product_job *job, const rectangle *area, place a
     return lk_min(job->cpu->kernels->panel_columns, area->end_column - at.column);
 }
 
-static lk_source panel_source(const product_job *job, const rectangle *area, place at) {
+static piece panel_piece(const product_job *job, const rectangle *area, place at) {
     const lk_product *product = &job->product;
-    if (at.k >= product->depth) return (lk_source){0};
+    if (at.k >= product->depth) return (piece){.other = NONE};
     return piece_of(&product->b, job->terms[at.term].b, product->depth, product->columns, at.k,
                     depth_at(job, at), at.column, columns_at(job, area, at));
 }
@@ -111,8 +156,9 @@ static place next_place(const product_job *job, const rectangle *area, place at)
 
 static lk_source block_source(const product_job *job, const rectangle *area, place at) {
     const lk_product *product = &job->product;
-    return piece_of(&product->a, job->terms[at.term].a, product->rows, product->depth, area->row,
-                    area->rows, at.k, depth_at(job, at));
+    return source_of(product->a.data, product->a.stride,
+                     piece_of(&product->a, job->terms[at.term].a, product->rows, product->depth,
+                              area->row, area->rows, at.k, depth_at(job, at)));
 }
 
 static lk_target target_of(const lk_product *product, int quarter, float sign, bool starts,
@@ -144,8 +190,7 @@ static void multiply_rectangle(void *context, int64_t task, int worker) {
     const product_job *job = context;
     const lk_product *product = &job->product;
     const lk_kernels *kernels = job->cpu->kernels;
-    float *space = lk_worker_scratch(job->cpu, worker),
-          *tiles = space + DEEPEST_SLAB * LK_WIDEST_PANEL;
+    float *space = lk_worker_scratch(job->cpu, worker), *tiles = space + PANEL_FLOATS;
     rectangle area = rectangle_of(job, task);
     lk_panel panel = {.rows = area.rows,
                       .a = tiles,
@@ -153,7 +198,7 @@ static void multiply_rectangle(void *context, int64_t task, int worker) {
                       .b_step = lk_round_up(kernels->panel_columns, LK_LINE),
                       .c_stride = product->c_stride};
     place at = {.column = area.first_column};
-    lk_source source = panel_source(job, &area, at);
+    piece next = panel_piece(job, &area, at);
     while (at.k < product->depth) {
         const term *now = &job->terms[at.term];
         panel.depth = depth_at(job, at);
@@ -166,9 +211,11 @@ static void multiply_rectangle(void *context, int64_t task, int worker) {
             lk_source block = block_source(job, &area, at);
             kernels->make_tiles(tiles, &block, product->a.transposed);
         }
+        lk_source source = readable_source(job, next, tiles + tiles_floats());
         (product->b.transposed ? kernels->transpose : kernels->copy)(space, panel.b_step, &source);
         at = next_place(job, &area, at);
-        source = panel_source(job, &area, at);
+        next = panel_piece(job, &area, at);
+        source = upcoming_source(product, next);
         kernels->multiply_streaming(&panel, &source);
         lk_pool_poll(job->cpu->pool, worker);
     }
@@ -217,13 +264,14 @@ static lk_product part_of(lk_product product, int64_t i, int64_t rows, int64_t j
                           int64_t k, int64_t depth) {
     int64_t at = i * product.c_stride + j;
     const float *addend = k ? product.c : product.addend;
-    product.a.data = element(&product.a, i, k);
-    product.b.data = element(&product.b, k, j);
+    product.a.data = lk_skip(LK_FP32, product.a.data, offset_of(&product.a, i, k));
+    product.b.data = lk_skip(product.b_type, product.b.data, offset_of(&product.b, k, j));
     return (lk_product){rows,
                         columns,
                         depth,
                         product.a,
                         product.b,
+                        product.b_type,
                         product.bias && !k ? product.bias + j : NULL,
                         addend ? addend + at : NULL,
                         product.c + at,

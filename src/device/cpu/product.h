@@ -7,7 +7,7 @@
 
 /* Element (i, j) is at data[i * stride + j], or at data[j * stride + i] if transposed. */
 typedef struct lk_matrix {
-    const float *data;
+    const void *data;
     int64_t stride;
     bool transposed;
 } lk_matrix;
@@ -15,11 +15,12 @@ typedef struct lk_matrix {
 /* c = a b + bias + addend */
 typedef struct lk_product {
     int64_t rows, columns, depth;
-    lk_matrix a;         /* [rows, depth] */
-    lk_matrix b;         /* [depth, columns] */
-    const float *bias;   /* [columns] or NULL */
-    const float *addend; /* laid out as c, which it may be; or NULL */
-    float *c;            /* [rows, columns] */
+    lk_matrix a;           /* [rows, depth] */
+    lk_matrix b;           /* [depth, columns] */
+    lk_number_type b_type; /* all else is fp32 */
+    const float *bias;     /* [columns] or NULL */
+    const float *addend;   /* laid out as c, which it may be; or NULL */
+    float *c;              /* [rows, columns] */
     int64_t c_stride;
     /* The rows of c differ by many orders of magnitude. Strassen's method would leave the large
      * ones' rounding errors in the small ones, and is not used. */

@@ -6,27 +6,28 @@
 /* The arguments of any operation here. */
 typedef struct row_job {
     const void *args;
-    const float *in;
+    const void *in;
     float *out;
     bool flag;   /* `add` or `inverse` */
     float *also; /* a second output */
 } row_job;
 
 static void embed_rows(const lk_cpu *cpu, void *context, int64_t first, int64_t end) {
+    (void)cpu;
     const row_job *job = context;
     const lk_embed_args *args = job->args;
     for (int64_t row = first; row < end; row++) {
-        const float *entry = job->in + args->indices[row] * args->width;
+        const void *entry = lk_skip(args->type, job->in, args->indices[row] * args->width);
         float *y = job->out + row * args->width;
-        if (job->flag)
-            cpu->kernels->add_scaled(y, entry, args->width, 1);
-        else
-            memcpy(y, entry, (size_t)args->width * sizeof(float));
+        for (int64_t i = 0; i < args->width; i++) {
+            float value = lk_number_at(args->type, entry, i);
+            y[i] = job->flag ? y[i] + value : value;
+        }
     }
 }
 
-void lk_cpu_embed(lk_device *device, const lk_embed_args *args, const float *table, bool add,
-                  float *y) {
+void lk_cpu_embed(lk_device *device, const lk_embed_args *args, const void *table, bool add,
+                  void *y) {
     lk_cpu_for_ranges((lk_cpu *)device, args->rows, args->width, embed_rows,
                       &(row_job){args, table, y, .flag = add});
 }
@@ -38,10 +39,10 @@ static void embed_columns_backward(const lk_cpu *cpu, void *context, int64_t fir
     int64_t column = first * LK_LINE, count = lk_min(end * LK_LINE, args->width) - column;
     for (int64_t row = 0; row < args->rows; row++)
         cpu->kernels->add_scaled(job->out + args->indices[row] * args->width + column,
-                                 job->in + row * args->width + column, count, 1);
+                                 (const float *)job->in + row * args->width + column, count, 1);
 }
 
-void lk_cpu_embed_backward(lk_device *device, const lk_embed_args *args, const float *dy,
+void lk_cpu_embed_backward(lk_device *device, const lk_embed_args *args, const void *dy,
                            float *dtable) {
     lk_cpu_for_ranges((lk_cpu *)device, lk_divide_up(args->width, LK_LINE), args->rows * LK_LINE,
                       embed_columns_backward, &(row_job){args, dy, .out = dtable});
@@ -55,7 +56,7 @@ static void norm_rows(const lk_cpu *cpu, void *context, int64_t first, int64_t e
             cpu->kernels->norm(args, row * args->stride + group * args->width, job->out);
 }
 
-void lk_cpu_norm(lk_device *device, const lk_norm_args *args, float *y) {
+void lk_cpu_norm(lk_device *device, const lk_norm_args *args, void *y) {
     lk_cpu_for_ranges((lk_cpu *)device, args->rows, args->groups * args->width, norm_rows,
                       &(row_job){.args = args, .out = y});
 }
@@ -98,8 +99,8 @@ static void add_bands(const lk_cpu *cpu, const norm_job *job, const float *parti
         cpu->kernels->add_scaled(to, partial + band * 2 * job->stride, job->args->width, 1);
 }
 
-void lk_cpu_norm_backward(lk_device *device, const lk_norm_args *args, const float *dy, bool add,
-                          float *dx, float *dgain, float *dbias) {
+void lk_cpu_norm_backward(lk_device *device, const lk_norm_args *args, const void *dy, bool add,
+                          void *dx, float *dgain, float *dbias) {
     const lk_cpu *cpu = (lk_cpu *)device;
     int64_t band_rows = lk_max(lk_divide_up(args->rows, MOST_BANDS), SHORTEST_BAND);
     int64_t bands = lk_divide_up(args->rows, band_rows);
@@ -123,7 +124,7 @@ static void rope_rows(const lk_cpu *cpu, void *context, int64_t first, int64_t e
         cpu->kernels->rope(job->args, row, job->flag, job->out);
 }
 
-void lk_cpu_rope(lk_device *device, const lk_rope_args *args, bool inverse, float *x) {
+void lk_cpu_rope(lk_device *device, const lk_rope_args *args, bool inverse, void *x) {
     lk_cpu_for_ranges((lk_cpu *)device, args->rows, args->heads * args->head_size, rope_rows,
                       &(row_job){.args = args, .out = x, .flag = inverse});
 }
@@ -134,7 +135,7 @@ static void activation_rows(const lk_cpu *cpu, void *context, int64_t first, int
         cpu->kernels->activation(job->args, row, job->out);
 }
 
-void lk_cpu_activation(lk_device *device, const lk_activation_args *args, float *y) {
+void lk_cpu_activation(lk_device *device, const lk_activation_args *args, void *y) {
     lk_cpu_for_ranges((lk_cpu *)device, args->rows, args->width, activation_rows,
                       &(row_job){.args = args, .out = y});
 }
@@ -145,8 +146,8 @@ static void activation_rows_backward(const lk_cpu *cpu, void *context, int64_t f
         cpu->kernels->activation_backward(job->args, row, job->in, job->out, job->also);
 }
 
-void lk_cpu_activation_backward(lk_device *device, const lk_activation_args *args, const float *dy,
-                                float *dx, float *y) {
+void lk_cpu_activation_backward(lk_device *device, const lk_activation_args *args, const void *dy,
+                                void *dx, void *y) {
     lk_cpu_for_ranges((lk_cpu *)device, args->rows, args->width, activation_rows_backward,
                       &(row_job){.args = args, .in = dy, .out = dx, .also = y});
 }

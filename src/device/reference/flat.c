@@ -5,16 +5,14 @@
 #include "base/integers.h"
 #include "device/reference/reference.h"
 
-void lk_reference_copy(lk_device *device, float *to, const float *from, int64_t count) {
+void lk_reference_zero(lk_device *device, void *to, int64_t bytes) {
     (void)device;
-    for (int64_t i = 0; i < count; i++)
-        to[i] = from[i];
+    memset(to, 0, (size_t)bytes);
 }
 
-void lk_reference_zero(lk_device *device, float *to, int64_t count) {
+void lk_reference_narrow(lk_device *device, lk_bf16 *to, const float *from, int64_t count) {
     (void)device;
-    for (int64_t i = 0; i < count; i++)
-        to[i] = 0;
+    lk_narrow_run(to, from, count);
 }
 
 void lk_reference_sum(lk_device *device, float *to, const float *const *terms, int term_count,

@@ -7,7 +7,9 @@
 #include "device/host_memory.h"
 
 static void destroy(lk_device *device) {
-    free(((lk_reference *)device)->scores);
+    lk_reference *reference = (lk_reference *)device;
+    lk_widening_end(&reference->widening);
+    free(reference->scores);
     free(device);
 }
 
@@ -16,10 +18,13 @@ static const lk_operations operations = {
     .release = lk_host_release,
     .upload = lk_host_transfer,
     .download = lk_host_transfer,
-    .copy = lk_reference_copy,
+    .copy = lk_host_transfer,
     .zero = lk_reference_zero,
+    .narrow = lk_reference_narrow,
     .sum = lk_reference_sum,
     .sum_squares = lk_reference_sum_squares,
+    .divide_by_norm = lk_host_divide_by_norm,
+    .add_losses = lk_host_add_losses,
     .adamw = lk_reference_adamw,
     .sgd = lk_reference_sgd,
     .combine = lk_host_combine,
@@ -40,20 +45,32 @@ static const lk_operations operations = {
     .destroy = destroy,
 };
 
+static void convert(lk_device *device, const lk_conversion *conversion) {
+    (void)device;
+    lk_convert(conversion);
+}
+
+static int64_t score_bytes(const lk_device_limits *limits) {
+    return lk_max(lk_max(limits->sequence, limits->vocabulary), 1) * (int64_t)sizeof(double);
+}
+
 int64_t lk_reference_scratch_bytes(const lk_device_config *config) {
-    int64_t scores = lk_max(config->limits.sequence, config->limits.vocabulary);
-    return lk_max(scores, 1) * (int64_t)sizeof(double);
+    return score_bytes(&config->limits) + lk_widening_bytes(&config->limits);
 }
 
 lk_status lk_reference_create(const lk_device_config *config, lk_device **device) {
     lk_reference *reference = malloc(sizeof *reference);
-    double *scores = malloc((size_t)lk_reference_scratch_bytes(config));
-    if (!reference || !scores) {
-        free(reference);
-        free(scores);
-        return lk_out_of_memory();
-    }
-    *reference = (lk_reference){{.ops = &operations, .name = "reference"}, scores};
-    *device = &reference->device;
-    return lk_ok();
+    if (!reference) return lk_out_of_memory();
+    *reference = (lk_reference){
+        .device = {.ops = &operations, .name = "reference", .kind = LK_DEVICE_REFERENCE},
+        .scores = malloc((size_t)score_bytes(&config->limits))};
+    lk_status status =
+        reference->scores
+            ? lk_widening_begin(&reference->widening, &reference->device, &config->limits, convert)
+            : lk_out_of_memory();
+    if (status.code)
+        destroy(&reference->device);
+    else
+        *device = &reference->device;
+    return status;
 }

@@ -3,23 +3,25 @@
 
 #include "device/reference/reference.h"
 
-void lk_reference_embed(lk_device *device, const lk_embed_args *args, const float *table, bool add,
-                        float *y) {
+void lk_reference_embed(lk_device *device, const lk_embed_args *args, const void *table, bool add,
+                        void *y) {
     (void)device;
     for (int64_t row = 0; row < args->rows; row++) {
-        const float *entry = table + args->indices[row] * args->width;
-        float *out = y + row * args->width;
-        for (int64_t i = 0; i < args->width; i++)
-            out[i] = add ? out[i] + entry[i] : entry[i];
+        float *out = (float *)y + row * args->width;
+        for (int64_t i = 0; i < args->width; i++) {
+            float entry = lk_number_at(args->type, table, args->indices[row] * args->width + i);
+            out[i] = add ? out[i] + entry : entry;
+        }
     }
 }
 
-void lk_reference_embed_backward(lk_device *device, const lk_embed_args *args, const float *dy,
+void lk_reference_embed_backward(lk_device *device, const lk_embed_args *args, const void *dy,
                                  float *dtable) {
     (void)device;
     for (int64_t row = 0; row < args->rows; row++)
         for (int64_t i = 0; i < args->width; i++)
-            dtable[args->indices[row] * args->width + i] += dy[row * args->width + i];
+            dtable[args->indices[row] * args->width + i] +=
+                ((const float *)dy)[row * args->width + i];
 }
 
 typedef struct statistics {
@@ -39,49 +41,54 @@ static int64_t run_offset(const lk_norm_args *args, int64_t run) {
     return run / args->groups * args->stride + run % args->groups * args->width;
 }
 
-void lk_reference_norm(lk_device *device, const lk_norm_args *args, float *y) {
+void lk_reference_norm(lk_device *device, const lk_norm_args *args, void *y) {
     (void)device;
+    const float *gain = args->gain, *bias = args->bias;
     for (int64_t run = 0; run < args->rows * args->groups; run++) {
-        int64_t at = run_offset(args, run);
-        statistics of = statistics_of(args, args->x + at);
+        const float *x = (const float *)args->x + run_offset(args, run);
+        float *out = (float *)y + run_offset(args, run);
+        statistics of = statistics_of(args, x);
         for (int64_t i = 0; i < args->width; i++)
-            y[at + i] = (float)((args->x[at + i] - of.mean) * of.scale * args->gain[i] +
-                                (args->bias ? args->bias[i] : 0));
+            out[i] = (float)((x[i] - of.mean) * of.scale * gain[i] + (bias ? bias[i] : 0));
     }
 }
 
-void lk_reference_norm_backward(lk_device *device, const lk_norm_args *args, const float *dy,
-                                bool add, float *dx, float *dgain, float *dbias) {
-    if (dgain) lk_reference_zero(device, dgain, args->width);
-    if (dbias) lk_reference_zero(device, dbias, args->width);
+void lk_reference_norm_backward(lk_device *device, const lk_norm_args *args, const void *dy,
+                                bool add, void *dx, float *dgain, float *dbias) {
+    (void)device;
+    const float *gain = args->gain;
+    if (dgain) lk_reference_clear(dgain, args->width);
+    if (dbias) lk_reference_clear(dbias, args->width);
     for (int64_t run = 0; run < args->rows * args->groups; run++) {
         int64_t at = run_offset(args, run);
-        statistics of = statistics_of(args, args->x + at);
+        const float *x = (const float *)args->x + at, *incoming = (const float *)dy + at;
+        float *out = (float *)dx + at;
+        statistics of = statistics_of(args, x);
         double along_ones = 0, along_x = 0; /* the parts of the gradient that normalizing removes */
         for (int64_t i = 0; i < args->width; i++) {
-            double normal = (args->x[at + i] - of.mean) * of.scale;
-            double dnormal = (double)dy[at + i] * args->gain[i];
+            double normal = (x[i] - of.mean) * of.scale;
+            double dnormal = (double)incoming[i] * gain[i];
             if (args->kind == LK_NORM_LAYER) along_ones += dnormal / (double)args->width;
             along_x += dnormal * normal / (double)args->width;
-            if (dgain) dgain[i] += (float)(dy[at + i] * normal);
-            if (dbias) dbias[i] += dy[at + i];
+            if (dgain) dgain[i] += (float)(incoming[i] * normal);
+            if (dbias) dbias[i] += incoming[i];
         }
         for (int64_t i = 0; i < args->width; i++) {
-            double normal = (args->x[at + i] - of.mean) * of.scale;
-            double dnormal = (double)dy[at + i] * args->gain[i];
-            dx[at + i] = (float)((dnormal - along_ones - normal * along_x) * of.scale +
-                                 (add ? dx[at + i] : 0));
+            double normal = (x[i] - of.mean) * of.scale;
+            double dnormal = (double)incoming[i] * gain[i];
+            out[i] =
+                (float)((dnormal - along_ones - normal * along_x) * of.scale + (add ? out[i] : 0));
         }
     }
 }
 
-void lk_reference_rope(lk_device *device, const lk_rope_args *args, bool inverse, float *x) {
+void lk_reference_rope(lk_device *device, const lk_rope_args *args, bool inverse, void *x) {
     (void)device;
     int64_t half = args->head_size / 2;
     for (int64_t row = 0; row < args->rows; row++) {
         const float *angles = args->table + args->positions[row] * args->head_size;
         for (int64_t head = 0; head < args->heads; head++) {
-            float *pairs = x + row * args->stride + head * args->head_size;
+            float *pairs = (float *)x + row * args->stride + head * args->head_size;
             for (int64_t i = 0; i < half; i++) {
                 double cosine = angles[i], sine = inverse ? -angles[half + i] : angles[half + i];
                 double first = pairs[i], second = pairs[half + i];
@@ -103,34 +110,37 @@ static double gelu_tanh(double x) {
     return tanh(gelu_scale * (x + gelu_cubic * x * x * x));
 }
 
-void lk_reference_activation(lk_device *device, const lk_activation_args *args, float *y) {
+void lk_reference_activation(lk_device *device, const lk_activation_args *args, void *y) {
     (void)device;
     int64_t width = args->width;
     for (int64_t row = 0; row < args->rows; row++) {
-        const float *x = args->x + row * (args->kind == LK_SWIGLU ? 2 * width : width);
+        const float *x =
+            (const float *)args->x + row * (args->kind == LK_SWIGLU ? 2 * width : width);
         for (int64_t i = 0; i < width; i++)
-            y[row * width + i] =
+            ((float *)y)[row * width + i] =
                 (float)(args->kind == LK_SWIGLU ? x[i] * sigmoid(x[i]) * x[width + i]
                                                 : 0.5 * x[i] * (1 + gelu_tanh(x[i])));
     }
 }
 
 void lk_reference_activation_backward(lk_device *device, const lk_activation_args *args,
-                                      const float *dy, float *dx, float *y) {
+                                      const void *dy, void *dx, void *y) {
     if (y) lk_reference_activation(device, args, y);
+    const float *in = args->x;
+    float *out = dx;
     int64_t width = args->width;
     for (int64_t row = 0; row < args->rows; row++) {
         for (int64_t i = 0; i < width; i++) {
-            double incoming = dy[row * width + i];
+            double incoming = ((const float *)dy)[row * width + i];
             if (args->kind == LK_SWIGLU) {
                 int64_t at = row * 2 * width + i;
-                double gate = args->x[at], up = args->x[at + width], open = sigmoid(gate);
-                dx[at] = (float)(incoming * up * open * (1 + gate * (1 - open)));
-                dx[at + width] = (float)(incoming * gate * open);
+                double gate = in[at], up = in[at + width], open = sigmoid(gate);
+                out[at] = (float)(incoming * up * open * (1 + gate * (1 - open)));
+                out[at + width] = (float)(incoming * gate * open);
             } else {
-                double x = args->x[row * width + i], t = gelu_tanh(x);
+                double x = in[row * width + i], t = gelu_tanh(x);
                 double slope = gelu_scale * (1 + 3 * gelu_cubic * x * x);
-                dx[row * width + i] = (float)(incoming * 0.5 * (1 + t + x * (1 - t * t) * slope));
+                out[row * width + i] = (float)(incoming * 0.5 * (1 + t + x * (1 - t * t) * slope));
             }
         }
     }

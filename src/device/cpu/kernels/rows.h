@@ -19,7 +19,7 @@ SPECIALIZED float norm_scale(const lk_norm_args *args, lanes squares) {
 }
 
 static void norm(const lk_norm_args *args, int64_t offset, float *y) {
-    const float *x = args->x + offset, *gain = args->gain, *bias = args->bias;
+    const float *x = (const float *)args->x + offset, *gain = args->gain, *bias = args->bias;
     int64_t width = args->width;
     vec center = center_of(args, x);
     lanes squares = lanes_all(0);
@@ -38,7 +38,7 @@ static void norm(const lk_norm_args *args, int64_t offset, float *y) {
 
 static void norm_backward(const lk_norm_args *args, int64_t offset, const float *dy, bool add,
                           float *dx, float *dgain, float *dbias) {
-    const float *x = args->x + offset, *gain = args->gain;
+    const float *x = (const float *)args->x + offset, *gain = args->gain;
     int64_t width = args->width;
     dy += offset;
     dx += offset;
@@ -140,7 +140,7 @@ SPECIALIZED void activate_backward(bool swiglu, const float *x, int64_t width, i
 static void activation(const lk_activation_args *args, int64_t row, float *y) {
     bool swiglu = args->kind == LK_SWIGLU;
     int64_t width = args->width, i = 0;
-    const float *x = args->x + row * (swiglu ? 2 * width : width);
+    const float *x = (const float *)args->x + row * (swiglu ? 2 * width : width);
     y += row * width;
     for (; i + BATCH_FLOATS <= width; i += BATCH_FLOATS)
         activate(swiglu, x + i, width, BATCH_FLOATS, y + i);
@@ -151,7 +151,7 @@ static void activation_backward(const lk_activation_args *args, int64_t row, con
                                 float *dx, float *y) {
     bool swiglu = args->kind == LK_SWIGLU;
     int64_t width = args->width, offset = row * (swiglu ? 2 * width : width), i = 0;
-    const float *x = args->x + offset;
+    const float *x = (const float *)args->x + offset;
     dy += row * width;
     dx += offset;
     if (y) y += row * width;

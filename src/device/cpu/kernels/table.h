@@ -18,6 +18,7 @@ const lk_kernels KERNELS = {
     .copy = copy,
     .transpose = transpose,
     .make_tiles = make_tiles,
+    .convert = lk_convert,
     .dot = dot,
     .add_scaled = add_scaled,
     .sum = sum,
