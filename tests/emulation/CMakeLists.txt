@@ -1,0 +1,78 @@
+# Runs the real GPU sources on the CPU; see docs/gpu.md. The sanitizers cannot follow its fibers,
+# and it has checks of its own on the kernels' accesses.
+if(LOCKSTEP_SANITIZE)
+  function(emulated_test)
+  endfunction()
+  return()
+endif()
+
+enable_language(CXX)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_library(emulated_cudart SHARED runtime/accesses.c runtime/devices.c runtime/instructions.c
+  runtime/memory.c runtime/streams.c runtime/threads.c)
+target_include_directories(emulated_cudart PUBLIC include .)
+
+# Under the real library's name, so that the real loader finds it.
+add_library(emulated_cublas SHARED cublas.c)
+target_include_directories(emulated_cublas PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(emulated_cublas PUBLIC emulated_cudart)
+set_target_properties(emulated_cublas PROPERTIES OUTPUT_NAME cublas SOVERSION 13)
+
+# emulated_sources(TARGET SOURCE...) makes an object library. Its kernels call runtime/accesses.c.
+function(emulated_sources target)
+  add_library(${target} OBJECT ${ARGN})
+  list(FILTER ARGN INCLUDE REGEX "\\.cu$")
+  set(no_call_stack --param=tsan-instrument-func-entry-exit=0)
+  if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
+    set(no_call_stack -mllvm -tsan-instrument-func-entry-exit=0)
+  endif()
+  set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
+    "-xc++;-std=c++17;-O1;-g1;-fno-exceptions;-fno-strict-aliasing;-Wno-unknown-pragmas;-fsanitize=thread,alignment,bounds;${no_call_stack}")
+  target_include_directories(${target} PRIVATE include nccl ${PROJECT_SOURCE_DIR}/src
+    ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${target} PRIVATE emulated_cudart MPI::MPI_C)
+endfunction()
+
+get_property(gpu_sources GLOBAL PROPERTY LOCKSTEP_GPU_SOURCES)
+emulated_sources(emulated_back_end idle_host.c ${gpu_sources})
+
+# emulated_program(TARGET) gives an executable the emulated back end. These objects come before
+# the library, so the linker has no need for its GPU sources or their stand-ins.
+function(emulated_program target)
+  target_sources(${target} PRIVATE $<TARGET_OBJECTS:emulated_back_end>)
+  get_target_property(libraries ${target} LINK_LIBRARIES)
+  if(NOT libraries)
+    set(libraries lockstep)
+  endif()
+  set_target_properties(${target} PROPERTIES LINK_LIBRARIES "emulated_cudart;${libraries};MPI::MPI_C"
+    LINKER_LANGUAGE C)
+  # An RPATH, unlike a RUNPATH, comes before a real toolkit in LD_LIBRARY_PATH.
+  target_link_options(${target} PRIVATE LINKER:--disable-new-dtags
+    LINKER:-rpath,$<TARGET_FILE_DIR:emulated_cudart>)
+  add_dependencies(${target} emulated_cublas)
+  if(TARGET emulated_nccl)
+    add_dependencies(${target} emulated_nccl)
+  endif()
+endfunction()
+
+# emulated_test(NAME SOURCE...) builds test_NAME, and runs it under both schedules.
+function(emulated_test name)
+  add_executable(test_${name} ${ARGN})
+  target_link_libraries(test_${name} PRIVATE test_support)
+  emulated_program(test_${name})
+  foreach(schedule late early)
+    add_test(NAME ${name}_${schedule} COMMAND test_${name})
+    set_tests_properties(${name}_${schedule} PROPERTIES TIMEOUT 900
+      ENVIRONMENT EMULATED_SCHEDULE=${schedule})
+  endforeach()
+endfunction()
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/nccl)
+  add_subdirectory(nccl)
+endif()
+
+emulated_sources(faulty_programs faulty_programs.cu)
+add_executable(test_emulation test_emulation.c)
+target_link_libraries(test_emulation PRIVATE faulty_programs emulated_cublas test_support)
+add_test(NAME emulation COMMAND test_emulation)

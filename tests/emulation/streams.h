@@ -1,0 +1,42 @@
+/* What the emulated runtime offers to the emulated libraries on top of it, cuBLAS and NCCL.
+ *
+ * There is one host thread. Queued work runs inside the host's own calls, when the schedule says
+ * so. A misuse that a GPU would punish only sometimes ends the process at once. */
+#ifndef LK_TESTS_EMULATION_STREAMS_H
+#define LK_TESTS_EMULATION_STREAMS_H
+
+#include <stdbool.h>
+
+#include <cuda_runtime_api.h>
+
+/* Does a piece of queued work. If it returns false it has not finished: its stream stays behind it,
+ * and it is called again later. It frees its own context, and calls nothing that queues or waits.
+ */
+typedef bool (*emulated_work)(void *context);
+
+void emulated_enqueue(cudaStream_t stream, emulated_work work, void *context);
+
+/* The same for work that other processes may be waiting for. It also runs once this host has had
+ * nothing to do for a while, as it would on a GPU. */
+void emulated_enqueue_exchange(cudaStream_t stream, emulated_work work, void *context);
+
+/* Says that the host is waiting for something other than the device. */
+void emulated_host_is_idle(void);
+
+/* An address through which the host can reach these bytes until they are freed. They must lie
+ * within one allocation of device or pinned memory; `user` is named if they do not. */
+void *emulated_reach(const void *device, size_t bytes, const char *user);
+
+typedef struct emulated_counters {
+    long allocations; /* of memory, streams and events */
+    long host_waits;  /* calls, or runs of queries, that had to wait for queued work */
+    long launches;
+} emulated_counters;
+
+emulated_counters *emulated_counts(void);
+
+/* Prints "emulation: " and the message, and exits with EMULATION_FAULT. */
+enum { EMULATION_FAULT = 70 };
+__attribute__((noreturn, format(printf, 1, 2))) void emulated_fault(const char *format, ...);
+
+#endif
