@@ -23,12 +23,14 @@ set_target_properties(emulated_cublas PROPERTIES OUTPUT_NAME cublas SOVERSION 13
 function(emulated_sources target)
   add_library(${target} OBJECT ${ARGN})
   list(FILTER ARGN INCLUDE REGEX "\\.cu$")
-  set(no_call_stack --param=tsan-instrument-func-entry-exit=0)
+  set(options -xc++ -std=c++17 -O1 -g1 -fno-exceptions -fno-strict-aliasing -Wno-unknown-pragmas
+    -fsanitize=thread,alignment,bounds)
   if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
-    set(no_call_stack -mllvm -tsan-instrument-func-entry-exit=0)
+    list(APPEND options -mllvm -tsan-instrument-func-entry-exit=0)
+  else() # the second is for clang-tidy
+    list(APPEND options --param=tsan-instrument-func-entry-exit=0 -Wno-unused-command-line-argument)
   endif()
-  set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
-    "-xc++;-std=c++17;-O1;-g1;-fno-exceptions;-fno-strict-aliasing;-Wno-unknown-pragmas;-fsanitize=thread,alignment,bounds;${no_call_stack}")
+  set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
   target_include_directories(${target} PRIVATE include nccl ${PROJECT_SOURCE_DIR}/src
     ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${target} PRIVATE emulated_cudart MPI::MPI_C)
