@@ -60,6 +60,7 @@ class Recipe:
     weight_decay: float = 0.1
     clip_grad: float = 1.0
     freeze: tuple[str, ...] = ()
+    bf16: bool = False
 
     def rate(self, step):
         if step <= self.lr_warmup_iters:
@@ -97,12 +98,13 @@ def stream_samples(ids, seq_length):
     return [(ids[at : at + seq_length], ids[at + 1 : at + seq_length + 1]) for at in starts]
 
 
-def mean_loss(model, samples):
+def mean_loss(model, samples, bf16=False):
     """Over all counted tokens. Padding comes last, where causal attention cannot see it."""
     longest = max(len(inputs) for inputs, _ in samples)
     inputs = torch.tensor([row + [0] * (longest - len(row)) for row, _ in samples])
     targets = torch.tensor([row + [NOT_COUNTED] * (longest - len(row)) for _, row in samples])
-    logits = model(inputs, use_cache=False).logits
+    rounded = {name: weight.bfloat16() for name, weight in model.named_parameters() if bf16}
+    logits = torch.func.functional_call(model, rounded, inputs, {"use_cache": False}).logits.float()
     return torch.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
 
 
@@ -121,7 +123,8 @@ def train_with_pytorch(model, samples, recipe):
     metrics = []
     for step in range(1, recipe.train_iters + 1):
         positions = range((step - 1) * recipe.global_batch_size, step * recipe.global_batch_size)
-        loss = mean_loss(model, [samples[position % len(samples)] for position in positions])
+        batch = [samples[position % len(samples)] for position in positions]
+        loss = mean_loss(model, batch, recipe.bf16)
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(weights, recipe.clip_grad or math.inf)
         for group in optimizer.param_groups:

@@ -75,6 +75,25 @@ def test_training_follows_pytorch_and_transformers_loads_the_result(case, book, 
     assert_same_evaluation(folder, exported, book, samples, recipe.seq_length)
 
 
+def test_bf16_strays_from_fp32_about_as_far_as_pytorch_in_bf16(book, tmp_path):
+    options = {"data_path": book, **SIZES}
+    run("train", save=tmp_path / "start", train_iters=0, seq_length=ADAMW.seq_length, **options)
+    samples = stream_samples(list(TEXT.encode()), ADAMW.seq_length)
+    mixed = replace(ADAMW, bf16=True)
+    exact, theirs = load(tmp_path / "start/model"), load(tmp_path / "start/model")
+    train_with_pytorch(exact, samples, ADAMW)
+    their_steps = train_with_pytorch(theirs, samples, mixed)
+    our_steps = train(mixed, tmp_path / "run", world_size=2, **options)
+    steps = zip(our_steps, their_steps, strict=True)
+    assert_within(5e-3, "training loss", [a["loss"] - b["loss"] for a, b in steps])
+
+    def distance(model):
+        flat = torch.nn.utils.parameters_to_vector
+        return torch.dist(flat(model.parameters()), flat(exact.parameters())).item()
+
+    assert 0.3 < distance(load(tmp_path / "run/model")) / distance(theirs) < 1.5
+
+
 def test_the_export_is_ready_for_text_in_transformers(book, tmp_path):
     train(replace(ADAMW, train_iters=100), tmp_path / "run", data_path=book, **SIZES)
     folder = tmp_path / "run/model"
