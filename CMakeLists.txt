@@ -1,61 +1,66 @@
 cmake_minimum_required(VERSION 3.18)
-project(lockstep VERSION 0.1.0 LANGUAGES C)
 
-option(LOCKSTEP_TESTS "Build the tests (needs cmocka)" OFF)
+file(STRINGS include/lockstep/status.h version REGEX "define LK_VERSION")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(lockstep VERSION ${version} LANGUAGES C
+  DESCRIPTION "Data-parallel training with the same bits on any number of ranks")
+
+# Inside another project, only the library is built, and that project chooses the build type.
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
+option(LOCKSTEP_PROGRAM "Build the trainer and its program, not only the library" ${top_level})
+option(LOCKSTEP_INSTALL "Build and install what `cmake --install` gives" ${top_level})
+option(LOCKSTEP_TESTS "Build the tests (needs cmocka and LOCKSTEP_PROGRAM)" OFF)
 option(LOCKSTEP_WERROR "Treat warnings as errors" OFF)
 option(LOCKSTEP_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
-if(NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
-endif()
-set(CMAKE_C_STANDARD 11)
-set(CMAKE_C_STANDARD_REQUIRED ON)
-set(CMAKE_C_EXTENSIONS OFF)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-
-# A fused multiply-add that the compiler chose by itself would change the bits between builds.
-add_compile_options(-ffp-contract=off -fno-math-errno -fno-semantic-interposition -g
-  -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
-  $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>) # messages are cut to fit on purpose
-add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
-if(LOCKSTEP_WERROR)
-  add_compile_options(-Werror)
-endif()
-if(LOCKSTEP_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  add_link_options(-fsanitize=address,undefined)
+if(top_level)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+else()
+  set(LOCKSTEP_CUDA OFF CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
 endif()
 
-find_package(MPI REQUIRED COMPONENTS C)
+include(cmake/flags.cmake)
+include(cmake/mpi.cmake)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
-pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
-pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
-pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 
-# The distributed layer, for any model.
-add_library(lockstep)
+# The distributed layer, for any model. Each layer adds its own sources to this or to the trainer.
+add_library(lockstep STATIC)
 target_include_directories(lockstep PUBLIC include PRIVATE src)
 target_link_libraries(lockstep
   PRIVATE MPI::MPI_C Threads::Threads PkgConfig::JANSSON PkgConfig::XXHASH PUBLIC m)
+set(layers base device comm optim dist store)
 
 # The language-model trainer on top of it.
-add_library(lockstep_trainer STATIC)
-target_include_directories(lockstep_trainer PUBLIC src)
-target_link_libraries(lockstep_trainer PUBLIC lockstep Threads::Threads PkgConfig::JANSSON
-  PkgConfig::XXHASH PkgConfig::YAML PkgConfig::PCRE2 PkgConfig::UTF8PROC)
+if(LOCKSTEP_PROGRAM)
+  pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
+  pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
+  pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
+  add_library(lockstep_trainer STATIC)
+  target_include_directories(lockstep_trainer PUBLIC src)
+  target_link_libraries(lockstep_trainer PUBLIC lockstep Threads::Threads PkgConfig::JANSSON
+    PkgConfig::XXHASH PkgConfig::YAML PkgConfig::PCRE2 PkgConfig::UTF8PROC)
+  list(APPEND layers model data options train)
+endif()
 
-# Each layer adds its own sources to one of the two.
-foreach(layer base device comm optim dist model data store options train)
+foreach(layer ${layers})
   add_subdirectory(src/${layer})
 endforeach()
-add_subdirectory(cli)
-add_subdirectory(examples)
-add_subdirectory(bench/operations bench/operations-objects)
+include(cmake/libraries.cmake)
 
+if(LOCKSTEP_PROGRAM)
+  add_subdirectory(cli)
+  add_subdirectory(examples)
+  add_subdirectory(bench/operations bench/operations-objects)
+endif()
+if(LOCKSTEP_INSTALL)
+  add_subdirectory(packaging)
+endif()
 if(LOCKSTEP_TESTS)
   enable_testing()
   add_subdirectory(tests)

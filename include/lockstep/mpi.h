@@ -2,6 +2,13 @@
 #ifndef LOCKSTEP_MPI_H
 #define LOCKSTEP_MPI_H
 
+/* MPI's old C++ bindings need a library of their own. To have them, include mpi.h first. */
+#ifndef OMPI_SKIP_MPICXX
+#define OMPI_SKIP_MPICXX 1
+#endif
+#ifndef MPICH_SKIP_MPICXX
+#define MPICH_SKIP_MPICXX 1
+#endif
 #include <mpi.h>
 
 #include "lockstep/comm.h"

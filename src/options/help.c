@@ -39,6 +39,18 @@ const char *lk_command_name(lk_command command) {
     return commands[command].name;
 }
 
+const char *lk_command_arguments(lk_command command) {
+    return commands[command].arguments;
+}
+
+const char *lk_command_summary(lk_command command) {
+    return commands[command].summary;
+}
+
+const char *lk_option_group_title(lk_option_group group) {
+    return group_titles[group];
+}
+
 lk_status lk_command_find(const char *name, lk_command *command) {
     lk_short_text spaced;
     snprintf(spaced.text, sizeof spaced.text, " %.100s ", name);
@@ -83,8 +95,7 @@ const char *lk_commands_help(lk_arena *arena) {
     return render(write_commands, LK_COMMAND_COUNT, arena);
 }
 
-/* NULL if it has none. */
-static const char *default_of(const lk_option *option) {
+const char *lk_option_default(const lk_option *option) {
     if (option->derived) return option->derived;
     if (option->type != LK_TYPE_SWITCH) return option->fixed;
     return strcmp(option->fixed, "true") == 0 ? "on" : "off";
@@ -104,7 +115,8 @@ static int write_wrapped(FILE *out, const char *text, int column) {
 }
 
 static void write_option_help(FILE *out, const lk_option *option, lk_command command) {
-    bool offer_negation = option->type == LK_TYPE_SWITCH && strcmp(default_of(option), "off") != 0;
+    bool offer_negation =
+        option->type == LK_TYPE_SWITCH && strcmp(lk_option_default(option), "off") != 0;
     int column = fprintf(out, "  --%s%s%s%s", offer_negation ? "[no-]" : "", option->flag + 2,
                          *option->placeholder ? " " : "", option->placeholder);
     column =
@@ -113,8 +125,8 @@ static void write_option_help(FILE *out, const lk_option *option, lk_command com
     char note[256] = "";
     if (option->required >> command & 1)
         snprintf(note, sizeof note, "Required.");
-    else if (default_of(option))
-        snprintf(note, sizeof note, "Default: %s.", default_of(option));
+    else if (lk_option_default(option))
+        snprintf(note, sizeof note, "Default: %s.", lk_option_default(option));
     write_wrapped(out, note, column);
     fputc('\n', out);
 }
@@ -189,7 +201,7 @@ static void write_reference_row(FILE *out, const lk_option *option) {
     bool numeric = option->type == LK_TYPE_INTEGER || option->type == LK_TYPE_NUMBER;
     write_cell(out, numeric ? lk_option_describe_range(option).text : option->placeholder);
     fputs(option->type == LK_TYPE_SWITCH ? "switch | " : " | ", out);
-    write_cell(out, default_of(option) ? default_of(option) : "");
+    write_cell(out, lk_option_default(option) ? lk_option_default(option) : "");
     fputs(" | ", out);
     write_cell(out, option->help);
     const char *separator = " | ";

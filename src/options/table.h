@@ -92,6 +92,15 @@ const lk_option *lk_option_of(const lk_options *options, const void *field);
 /* Back to the default, and no longer given. */
 lk_status lk_option_reset(lk_options *options, const lk_option *option);
 
+/* help.c */
+
+/* Such as "[FILE.yaml] [options]". */
+const char *lk_command_arguments(lk_command command);
+const char *lk_command_summary(lk_command command);
+const char *lk_option_group_title(lk_option_group group);
+/* In words, or NULL if it has none. */
+const char *lk_option_default(const lk_option *option);
+
 /* names.c */
 
 typedef enum lk_spelling { LK_SPELL_FLAG, LK_SPELL_KEY } lk_spelling;
