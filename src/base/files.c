@@ -44,24 +44,49 @@ bool lk_is_folder(const char *path) {
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
-static lk_status read_open_file(lk_arena *arena, int file, const char *path, int64_t limit,
-                                lk_blob *blob) {
+lk_status lk_open_to_read(const char *path, int *file, int64_t *size) {
+    *size = 0;
+    *file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe must not block the open */
+    if (*file < 0) return lk_fail_errno(LK_BAD_INPUT, "%s", path);
     struct stat info;
-    if (fstat(file, &info) != 0) return lk_fail_errno(LK_BAD_INPUT, "%s", path);
-    if (!S_ISREG(info.st_mode)) return lk_fail(LK_BAD_INPUT, "%s: not a regular file", path);
-    if (info.st_size > limit)
-        return lk_fail(LK_BAD_INPUT, "%s: %" PRId64 " bytes is over the limit of %" PRId64, path,
-                       (int64_t)info.st_size, limit);
-    char *bytes = lk_arena_allocate(arena, info.st_size + 1, 1);
-    *blob = (lk_blob){lk_arena_format(arena, "%s", path), bytes, info.st_size};
+    if (fstat(*file, &info) == 0 && S_ISREG(info.st_mode)) {
+        *size = info.st_size;
+        return lk_ok();
+    }
+    close(*file);
+    *file = -1;
+    return lk_fail(LK_BAD_INPUT, "%s: not a regular file", path);
+}
+
+lk_status lk_check_file_size(const char *path, int64_t size, int64_t limit) {
+    if (size <= limit) return lk_ok();
+    return lk_fail(LK_BAD_INPUT, "%s: %" PRId64 " bytes is over the limit of %" PRId64, path, size,
+                   limit);
+}
+
+static lk_status read_open_file(lk_arena *arena, int file, const char *path, int64_t size,
+                                lk_blob *blob) {
+    char *bytes = lk_arena_allocate(arena, size + 1, 1);
+    *blob = (lk_blob){lk_arena_format(arena, "%s", path), bytes, size};
     if (!bytes || !blob->name) return lk_out_of_memory();
-    return lk_read_at(file, path, 0, bytes, info.st_size);
+    return lk_read_at(file, path, 0, bytes, size);
 }
 
 lk_status lk_read_file(lk_arena *arena, const char *path, int64_t limit, lk_blob *blob) {
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe must not block the open */
-    if (file < 0) return lk_fail_errno(LK_BAD_INPUT, "%s", path);
-    lk_status status = read_open_file(arena, file, path, limit, blob);
+    int file;
+    int64_t size;
+    LK_TRY(lk_open_to_read(path, &file, &size));
+    lk_status status = lk_check_file_size(path, size, limit);
+    if (!status.code) status = read_open_file(arena, file, path, size, blob);
+    close(file);
+    return status;
+}
+
+lk_status lk_read_start(const char *path, void *bytes, int64_t size) {
+    int file;
+    int64_t whole;
+    LK_TRY(lk_open_to_read(path, &file, &whole));
+    lk_status status = lk_read_at(file, path, 0, bytes, size);
     close(file);
     return status;
 }
@@ -70,11 +95,14 @@ lk_status lk_write_file(const char *path, const void *bytes, int64_t size) {
     lk_path partial = lk_path_format("%s.partial", path);
     int file = open(partial.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (file < 0) return lk_fail_errno(LK_IO_FAILED, "cannot write %s", path);
-    lk_status status = lk_write_at(file, path, 0, bytes, size);
+    return lk_put_in_place(file, partial.text, path, lk_write_at(file, path, 0, bytes, size));
+}
+
+lk_status lk_put_in_place(int file, const char *partial, const char *path, lk_status written) {
     lk_status closed = lk_sync_and_close(file, path);
-    if (!status.code) status = closed;
-    if (!status.code) status = lk_rename_durably(partial.text, path);
-    if (status.code) unlink(partial.text);
+    lk_status status = written.code ? written : closed;
+    if (!status.code) status = lk_rename_durably(partial, path);
+    if (status.code) unlink(partial);
     return status;
 }
 

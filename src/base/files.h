@@ -22,11 +22,22 @@ lk_path lk_path_parent(const char *path);
 bool lk_is_file(const char *path);
 bool lk_is_folder(const char *path);
 
+/* Refuses all but a regular file. The caller closes `file`, which is -1 after a failure. */
+lk_status lk_open_to_read(const char *path, int *file, int64_t *size);
+lk_status lk_check_file_size(const char *path, int64_t size, int64_t limit);
+
+/* A file's first `size` bytes. */
+lk_status lk_read_start(const char *path, void *bytes, int64_t size);
+
 /* Reads a whole file of at most `limit` bytes. A NUL follows the bytes; the name is `path`. */
 lk_status lk_read_file(lk_arena *arena, const char *path, int64_t limit, lk_blob *blob);
 
 /* Replaces a file atomically and durably: after a crash it is the old file or the new one. */
 lk_status lk_write_file(const char *path, const void *bytes, int64_t size);
+
+/* The end of lk_write_file, for a caller that has filled the open file `partial` with the outcome
+ * `written`. Closes it, and renames it to `path` or, after any failure, removes it. */
+lk_status lk_put_in_place(int file, const char *partial, const char *path, lk_status written);
 
 /* All of the bytes or an error; `path` is for the message. */
 lk_status lk_read_at(int file, const char *path, int64_t offset, void *bytes, int64_t size);

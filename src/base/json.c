@@ -1,11 +1,33 @@
 #include "base/json.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-lk_status lk_json_to_blob(lk_arena *arena, const json_t *value, const char *name, lk_blob *blob) {
-    char *dumped = value ? json_dumps(value, JSON_INDENT(2)) : NULL;
+enum { HASH_DIGITS = 16 };
+
+static bool reads_back(const char *text, const json_t *value) {
+    json_t *again = json_loads(text, 0, NULL);
+    bool same = json_equal(again, value);
+    json_decref(again);
+    return same;
+}
+
+/* 17 digits always read back, but spell 1e-5 as 1.0000000000000001e-5. */
+static char *dump_for_people(const json_t *value, size_t flags) {
+    for (int digits = 15;; digits++) {
+        char *text = json_dumps(value, flags | JSON_INDENT(2) | JSON_REAL_PRECISION(digits));
+        if (!text || digits == 17 || reads_back(text, value)) return text;
+        free(text);
+    }
+}
+
+lk_status lk_json_to_blob_as(lk_arena *arena, const json_t *value, lk_json_layout layout,
+                             const char *name, lk_blob *blob) {
+    char *dumped = layout == LK_JSON_COMPACT
+                       ? json_dumps(value, JSON_COMPACT)
+                       : dump_for_people(value, layout == LK_JSON_SORTED ? JSON_SORT_KEYS : 0);
     char *text = dumped ? lk_arena_format(arena, "%s\n", dumped) : NULL;
     free(dumped);
     if (!text)
@@ -16,4 +38,16 @@ lk_status lk_json_to_blob(lk_arena *arena, const json_t *value, const char *name
 
 json_t *lk_json_number(double value) {
     return isfinite(value) ? json_real(value) : json_null();
+}
+
+json_t *lk_json_hash(uint64_t hash) {
+    return json_sprintf("%0*" PRIx64, HASH_DIGITS, hash);
+}
+
+bool lk_json_read_hash(const json_t *value, uint64_t *hash) {
+    const char *text = json_string_value(value);
+    if (!text || strlen(text) != HASH_DIGITS || strspn(text, "0123456789abcdef") != HASH_DIGITS)
+        return false;
+    *hash = strtoull(text, NULL, 16);
+    return true;
 }

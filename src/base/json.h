@@ -6,11 +6,28 @@
 
 #include "base/files.h"
 
-/* Indented text that ends in a newline and lives in `arena`. A NULL `value`, which is how Jansson
- * reports that it could not build one, is an error. */
-lk_status lk_json_to_blob(lk_arena *arena, const json_t *value, const char *name, lk_blob *blob);
+typedef enum lk_json_layout {
+    LK_JSON_INDENTED,
+    LK_JSON_SORTED, /* indented, with the keys in order */
+    LK_JSON_COMPACT /* for large files that only programs read */
+} lk_json_layout;
+
+/* Text that ends in a newline and lives in `arena`; its numbers read back exactly. A NULL `value`,
+ * which is how Jansson reports that it could not build one, is an error. */
+lk_status lk_json_to_blob_as(lk_arena *arena, const json_t *value, lk_json_layout layout,
+                             const char *name, lk_blob *blob);
+
+static inline lk_status lk_json_to_blob(lk_arena *arena, const json_t *value, const char *name,
+                                        lk_blob *blob) {
+    return lk_json_to_blob_as(arena, value, LK_JSON_INDENTED, name, blob);
+}
 
 /* JSON has no NaN or infinity; they become null. */
 json_t *lk_json_number(double value);
+
+/* A hash as 16 hexadecimal digits, since not every reader keeps a number of 64 bits. */
+json_t *lk_json_hash(uint64_t hash);
+/* False if `value` is anything else. */
+bool lk_json_read_hash(const json_t *value, uint64_t *hash);
 
 #endif

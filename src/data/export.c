@@ -49,12 +49,7 @@ static lk_status write_npy(const lk_dataset_config *config, const lk_inputs *inp
     lk_path partial = lk_path_format("%s/.lockstep-%ld.partial", folder.text, (long)getpid());
     int file = open(partial.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (file < 0) return lk_fail_errno(LK_IO_FAILED, "cannot write %s", output);
-    lk_status status = fill(config, inputs, file, output, count);
-    lk_status closed = lk_sync_and_close(file, output);
-    if (!status.code) status = closed;
-    if (!status.code) status = lk_rename_durably(partial.text, output);
-    if (status.code) unlink(partial.text);
-    return status;
+    return lk_put_in_place(file, partial.text, output, fill(config, inputs, file, output, count));
 }
 
 lk_status lk_tokenize_to_npy(const lk_dataset_config *config, const char *output, int64_t *count) {

@@ -1,7 +1,6 @@
 #include "data/inputs.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <fts.h>
 #include <stdlib.h>
 #include <string.h>
@@ -96,11 +95,7 @@ static lk_status find_format(lk_input *input) {
         return lk_ok();
     char head[HEAD_BYTES];
     int64_t size = lk_min(input->size, HEAD_BYTES);
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0) return lk_fail_errno(LK_BAD_INPUT, "%s", path);
-    lk_status status = lk_read_at(file, path, 0, head, size);
-    close(file);
-    LK_TRY(status);
+    LK_TRY(lk_read_start(path, head, size));
     input->format = lk_is_npy(head, size) ? LK_FORMAT_NPY : LK_FORMAT_LLMC;
     if (lk_is_npy(head, size) || lk_is_llmc(head, size)) return lk_ok();
     LK_TRY(refuse_foreign(path, head, size));

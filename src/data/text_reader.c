@@ -2,12 +2,10 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <iconv.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/integers.h"
@@ -80,12 +78,7 @@ static lk_status refuse_binary(const lk_text_reader *reader, int64_t size) {
 }
 
 static lk_status start(lk_text_reader *reader) {
-    struct stat info;
-    if (reader->file < 0 || fstat(reader->file, &info) != 0)
-        return lk_fail_errno(LK_BAD_INPUT, "%s", reader->path);
-    if (!S_ISREG(info.st_mode))
-        return lk_fail(LK_BAD_INPUT, "%s: not a regular file", reader->path);
-    reader->size = info.st_size;
+    LK_TRY(lk_open_to_read(reader->path, &reader->file, &reader->size));
     int64_t head = lk_min(reader->size, 4096);
     LK_TRY(lk_read_at(reader->file, reader->path, 0, reader->raw, head));
     int mark_size;
@@ -105,7 +98,6 @@ lk_status lk_text_reader_open(const char *path, const char *encoding, bool keep_
     opened->path = path;
     opened->encoding = encoding;
     opened->keep_line_endings = keep_line_endings;
-    opened->file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     lk_status status = start(opened);
     if (status.code) {
         lk_text_reader_close(opened);
@@ -187,9 +179,7 @@ lk_status lk_read_text_file(const char *path, int64_t limit, lk_buffer *text) {
     lk_status status = lk_text_reader_open(path, "UTF-8", false, &reader);
     if (!reader) return status;
     reader->advice = "save it as UTF-8";
-    if (reader->size > limit)
-        status = lk_fail(LK_BAD_INPUT, "%s: %" PRId64 " bytes is over the limit of %" PRId64, path,
-                         reader->size, limit);
+    status = lk_check_file_size(path, reader->size, limit);
     text->size = 0;
     for (bool ended = false; !ended && !status.code;)
         status = lk_text_reader_read(reader, text, &ended);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/integers.h"
+#include "base/json.h"
 #include "data/text_reader.h"
 #include "data/tokenizer_parts.h"
 
@@ -37,27 +38,24 @@ static lk_status read_json(loading *load, const char *path, json_t **json) {
                    *json ? 1 : error.line, *json ? "an object is expected" : error.text);
 }
 
-/* Adds a file to those that are saved, or replaces the one of that name. */
-static lk_status keep_file(lk_tokenizer *tokenizer, const char *name, const void *bytes,
-                           int64_t size) {
-    char *copy = lk_arena_allocate(&tokenizer->arena, size + 1, 1);
-    if (!copy) return lk_out_of_memory();
-    if (size > 0) memcpy(copy, bytes, (size_t)size);
-    int index = 0;
-    while (index < tokenizer->file_count && strcmp(tokenizer->files[index].name, name) != 0)
-        index++;
-    tokenizer->files[index] = (lk_blob){name, copy, size};
-    if (index == tokenizer->file_count) tokenizer->file_count++;
-    return lk_ok();
+/* The place of this name among the files that are saved: its old one, or a new one. */
+static lk_blob *kept_file(lk_tokenizer *tokenizer, const char *name) {
+    for (int i = 0; i < tokenizer->file_count; i++)
+        if (strcmp(tokenizer->files[i].name, name) == 0) return &tokenizer->files[i];
+    return &tokenizer->files[tokenizer->file_count++];
+}
+
+/* Saves the last file read under this name. */
+static lk_status keep_text(loading *load, const char *name) {
+    const lk_buffer *text = &load->text;
+    const char *copy = lk_arena_copy(&load->tokenizer->arena, text->items, text->size + 1, 1);
+    *kept_file(load->tokenizer, name) = (lk_blob){name, copy, text->size};
+    return copy ? lk_ok() : lk_out_of_memory();
 }
 
 static lk_status keep_json(lk_tokenizer *tokenizer, const char *name, const json_t *json,
-                           size_t flags) {
-    char *text = json ? json_dumps(json, flags) : NULL;
-    if (!text) return lk_out_of_memory();
-    lk_status status = keep_file(tokenizer, name, text, (int64_t)strlen(text));
-    free(text);
-    return status;
+                           lk_json_layout layout) {
+    return lk_json_to_blob_as(&tokenizer->arena, json, layout, name, kept_file(tokenizer, name));
 }
 
 /* With `json` NULL the file is kept without being parsed. */
@@ -66,7 +64,7 @@ static lk_status read_companion(loading *load, const char *folder, const char *n
     lk_path path = lk_path_join(folder, name);
     if (!lk_is_file(path.text)) return lk_ok();
     LK_TRY(json ? read_json(load, path.text, json) : read_text(load, path.text));
-    return keep_file(load->tokenizer, name, load->text.items, load->text.size);
+    return keep_text(load, name);
 }
 
 static const char *configured_end(const loading *load) {
@@ -103,7 +101,7 @@ static lk_status describe_bytes(loading *load) {
         json_object_set_new(vocabulary, lk_name_of_byte(byte).text, json_integer(byte));
     load->root = new_root(vocabulary, json_array(), byte_level(false, false));
     append_added(load->root, END_OF_TEXT, 256, NULL);
-    return keep_json(load->tokenizer, "tokenizer.json", load->root, JSON_INDENT(2));
+    return keep_json(load->tokenizer, "tokenizer.json", load->root, LK_JSON_INDENTED);
 }
 
 static json_t *lines_of(const lk_buffer *text) {
@@ -180,7 +178,7 @@ static lk_status describe_pair(loading *load, const char *path) {
     if (!load->root) return lk_out_of_memory();
     if (qwen) json_object_set_new(load->root, "normalizer", json_pack("{ss}", "type", "NFC"));
     LK_TRY(lk_explain(add_configured_tokens(load, vocabulary), "%s", path));
-    return keep_json(load->tokenizer, "tokenizer.json", load->root, JSON_COMPACT);
+    return keep_json(load->tokenizer, "tokenizer.json", load->root, LK_JSON_COMPACT);
 }
 
 static lk_status describe_file(loading *load, const char *path) {
@@ -198,7 +196,7 @@ static lk_status describe_file(loading *load, const char *path) {
     }
     LK_TRY(read_json(load, path, &load->root));
     if (!json_is_object(json_object_get(load->root, "model"))) return describe_pair(load, path);
-    return keep_file(load->tokenizer, "tokenizer.json", load->text.items, load->text.size);
+    return keep_text(load, "tokenizer.json");
 }
 
 /* Without a class, transformers would choose one by the model that the tokenizer is saved with. */
@@ -213,7 +211,7 @@ static lk_status complete_config(loading *load) {
     const char *end = lk_tokenizer_bytes(load->tokenizer, load->tokenizer->end_token, &size);
     if (size > 0 && !configured_end(load))
         json_object_set_new(load->config, "eos_token", json_stringn(end, (size_t)size));
-    return keep_json(load->tokenizer, "tokenizer_config.json", load->config, JSON_INDENT(2));
+    return keep_json(load->tokenizer, "tokenizer_config.json", load->config, LK_JSON_INDENTED);
 }
 
 static lk_status load_named(loading *load, const char *name) {

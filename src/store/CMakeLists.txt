@@ -1,5 +1,6 @@
 target_sources(lockstep PRIVATE
-  checkpoint_load.c checkpoint_manifest.c checkpoint_save.c checkpoint_tensors.c safetensors.c)
+  checkpoint_inspect.c checkpoint_load.c checkpoint_manifest.c checkpoint_save.c
+  checkpoint_tensors.c safetensors.c safetensors_layout.c)
 if(LOCKSTEP_PROGRAM)
   target_sources(lockstep_trainer PRIVATE
     config_export.c config_import.c hub_cache.c json_file.c model_folder.c model_weights.c)

@@ -8,10 +8,6 @@
 
 static const char format_name[] = "lockstep-checkpoint";
 
-static json_t *hexadecimal(uint64_t value) {
-    return json_sprintf("%016" PRIx64, value);
-}
-
 static bool checksum_of(const json_t *root, uint64_t *checksum) {
     char *text = json_dumps(root, JSON_COMPACT | JSON_SORT_KEYS);
     bool dumped = text != NULL;
@@ -30,14 +26,14 @@ static json_t *to_json(const lk_manifest *manifest) {
     for (const lk_listed_file *f = manifest->files; f < manifest->files + manifest->file_count; f++)
         failed |= json_object_set_new(files, f->name,
                                       json_pack("{sIso}", "bytes", (json_int_t)f->bytes, "checksum",
-                                                hexadecimal(f->checksum)));
+                                                lk_json_hash(f->checksum)));
     json_t *root = json_pack("{sssIsIsIsssoso}", "format", format_name, "version",
                              (json_int_t)manifest->version, "step", (json_int_t)manifest->step,
                              "steps_taken", (json_int_t)manifest->steps_taken, "optimizer",
                              manifest->optimizer, "files", files, "update_counts", counts);
     uint64_t checksum = 0;
     if (!failed && root && checksum_of(root, &checksum) &&
-        json_object_set_new(root, "checksum", hexadecimal(checksum)) == 0)
+        json_object_set_new(root, "checksum", lk_json_hash(checksum)) == 0)
         return root;
     json_decref(root);
     return NULL;
@@ -48,13 +44,6 @@ lk_status lk_manifest_format(lk_arena *arena, const lk_manifest *manifest, lk_bl
     lk_status status = lk_json_to_blob(arena, root, LK_MANIFEST_FILE, text);
     json_decref(root);
     return status;
-}
-
-static bool read_checksum(const json_t *object, uint64_t *checksum) {
-    const char *text = json_string_value(json_object_get(object, "checksum"));
-    if (!text || strlen(text) != 16 || strspn(text, "0123456789abcdef") != 16) return false;
-    *checksum = strtoull(text, NULL, 16);
-    return true;
 }
 
 static bool read_count(const json_t *value, int64_t *count) {
@@ -81,7 +70,8 @@ static bool read_lists(lk_arena *arena, json_t *root, lk_manifest *manifest) {
     json_object_foreach(files, key, value) {
         lk_listed_file *file = &manifest->files[manifest->file_count++];
         file->name = lk_arena_format(arena, "%s", key);
-        if (!file->name || strchr(key, '/') || !read_checksum(value, &file->checksum) ||
+        if (!file->name || strchr(key, '/') ||
+            !lk_json_read_hash(json_object_get(value, "checksum"), &file->checksum) ||
             !read_count(json_object_get(value, "bytes"), &file->bytes))
             return false;
     }
@@ -94,8 +84,8 @@ static lk_status from_json(lk_arena *arena, json_t *root, lk_manifest *manifest)
         return lk_fail(LK_BAD_INPUT, "not a Lockstep checkpoint");
     uint64_t stated = 0;
     uint64_t actual = 0;
-    if (!read_checksum(root, &stated) || json_object_del(root, "checksum") != 0 ||
-        !checksum_of(root, &actual) || stated != actual)
+    if (!lk_json_read_hash(json_object_get(root, "checksum"), &stated) ||
+        json_object_del(root, "checksum") != 0 || !checksum_of(root, &actual) || stated != actual)
         return lk_fail(LK_BAD_INPUT, "the contents do not match their checksum");
     bool whole = read_count(json_object_get(root, "version"), &manifest->version);
     if (manifest->version > LK_CHECKPOINT_VERSION)

@@ -1,8 +1,5 @@
 #include "store/json_file.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "data/text_reader.h"
 
 static lk_status parse_object(const char *path, const lk_buffer *text, json_t **object) {
@@ -26,27 +23,6 @@ lk_status lk_read_json_object(const char *path, json_t **object) {
     if (!status.code) status = parse_object(path, &text, object);
     lk_buffer_free(&text);
     return status;
-}
-
-static bool reads_back(const char *text, const json_t *object) {
-    json_t *again = json_loads(text, 0, NULL);
-    bool same = json_equal(again, object);
-    json_decref(again);
-    return same;
-}
-
-lk_status lk_json_blob(lk_arena *arena, const char *name, const json_t *object, lk_blob *blob) {
-    /* 17 digits always suffice, but spell 1e-5 as 1.0000000000000001e-5. */
-    const char *bytes = NULL;
-    for (int digits = 15; digits <= 17 && !bytes; digits++) {
-        char *text =
-            json_dumps(object, JSON_INDENT(2) | JSON_SORT_KEYS | JSON_REAL_PRECISION(digits));
-        if (text && reads_back(text, object)) bytes = lk_arena_format(arena, "%s\n", text);
-        free(text);
-    }
-    if (!bytes) return lk_out_of_memory();
-    *blob = (lk_blob){name, bytes, (int64_t)strlen(bytes)};
-    return lk_ok();
 }
 
 const json_t *lk_json_member(const json_t *object, const char *key) {

@@ -119,7 +119,7 @@ lk_status lk_model_folder_files(const lk_model_folder *opened, lk_arena *arena,
     lk_blob *blobs = lk_arena_allocate(arena, 1 + known, sizeof *blobs);
     json_t *json = json_copy(opened->json);
     lk_status status = blobs && lk_describe_exported_weights(&opened->config, json)
-                           ? lk_json_blob(arena, config_name, json, &blobs[0])
+                           ? lk_json_to_blob_as(arena, json, LK_JSON_SORTED, config_name, &blobs[0])
                            : lk_out_of_memory();
     json_decref(json);
     if (status.code) return status;
@@ -143,9 +143,10 @@ lk_status lk_new_model_files(const lk_model_config *config, int32_t end_token, l
     json_t *generation = json_pack("{s:n, s:o}", "bos_token_id", "eos_token_id",
                                    end_token < 0 ? json_null() : json_integer(end_token));
     lk_status status = blobs && json_object_update(json, generation) == 0
-                           ? lk_json_blob(arena, config_name, json, &blobs[0])
+                           ? lk_json_to_blob_as(arena, json, LK_JSON_SORTED, config_name, &blobs[0])
                            : lk_out_of_memory();
-    if (!status.code) status = lk_json_blob(arena, generation_name, generation, &blobs[1]);
+    if (!status.code)
+        status = lk_json_to_blob_as(arena, generation, LK_JSON_SORTED, generation_name, &blobs[1]);
     json_decref(generation);
     json_decref(json);
     *files = (lk_folder_files){blobs, 2};

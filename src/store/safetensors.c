@@ -1,11 +1,10 @@
+/* Reading a safetensors file. */
 #include "store/safetensors.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/integers.h"
@@ -13,9 +12,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors data is little-endian");
 
-enum { LENGTH_BYTES = sizeof(uint64_t), HALVES_PER_READ = 16384 };
-
-static const char metadata_key[] = "__metadata__";
+enum { HALVES_PER_READ = 16384 };
 
 struct lk_safetensors {
     lk_arena arena;
@@ -100,9 +97,9 @@ static lk_status parse_entries(lk_safetensors *file, json_t *header, int64_t dat
     for (void *at = json_object_iter(header); at; at = json_object_iter_next(header, at)) {
         const char *name = json_object_iter_key(at);
         json_t *entry = json_object_iter_value(at);
-        if (strcmp(name, metadata_key) == 0) {
+        if (strcmp(name, LK_METADATA_KEY) == 0) {
             if (json_is_null(entry) || is_map_of_strings(entry)) continue;
-            return lk_fail(LK_BAD_INPUT, "%s may hold only strings", metadata_key);
+            return lk_fail(LK_BAD_INPUT, "%s may hold only strings", LK_METADATA_KEY);
         }
         lk_stored_tensor *tensor = &file->tensors[file->count++];
         tensor->name = lk_arena_format(&file->arena, "%s", name);
@@ -148,9 +145,9 @@ static lk_status parse_header(lk_safetensors *file, const char *text, int64_t le
     json_error_t error;
     json_t *header = json_loadb(text, (size_t)length, JSON_REJECT_DUPLICATES, &error);
     if (!header) return lk_fail(LK_BAD_INPUT, "the header is not valid JSON: %s", error.text);
-    lk_status status = parse_entries(file, header, LENGTH_BYTES + length, file_size);
+    lk_status status = parse_entries(file, header, LK_LENGTH_BYTES + length, file_size);
     json_decref(header);
-    return status.code ? status : index_entries(file, LENGTH_BYTES + length, file_size);
+    return status.code ? status : index_entries(file, LK_LENGTH_BYTES + length, file_size);
 }
 
 /* `start` is the file's first bytes, padded with zeros. */
@@ -158,14 +155,14 @@ static lk_status check_start(const char *start, int64_t file_size, int64_t *head
     if (strncmp(start, "version https://git-lfs", strlen("version https://git-lfs")) == 0)
         return lk_fail(LK_BAD_INPUT, "this is a Git LFS pointer, not the weights; run `git lfs "
                                      "pull` in its folder");
-    if (start[LENGTH_BYTES] != '{') return lk_fail(LK_BAD_INPUT, "not a safetensors file");
+    if (start[LK_LENGTH_BYTES] != '{') return lk_fail(LK_BAD_INPUT, "not a safetensors file");
     uint64_t length;
     memcpy(&length, start, sizeof length);
     if (length > LK_MAX_SAFETENSORS_HEADER)
         return lk_fail(LK_BAD_INPUT, "a header of %" PRIu64 " bytes is over the limit of %d",
                        length, LK_MAX_SAFETENSORS_HEADER);
     *header_length = (int64_t)length;
-    if (*header_length > file_size - LENGTH_BYTES)
+    if (*header_length > file_size - LK_LENGTH_BYTES)
         return lk_fail(LK_BAD_INPUT, "the file ends inside its header; was a download or a copy "
                                      "cut short?");
     return lk_ok();
@@ -173,19 +170,17 @@ static lk_status check_start(const char *start, int64_t file_size, int64_t *head
 
 static lk_status read_header(lk_safetensors *file) {
     const char *path = file->path;
-    struct stat info;
-    if (fstat(file->descriptor, &info) != 0) return lk_fail_errno(LK_BAD_INPUT, "%s", path);
-    if (!S_ISREG(info.st_mode)) return lk_fail(LK_BAD_INPUT, "%s: not a regular file", path);
+    int64_t size;
+    LK_TRY(lk_open_to_read(path, &file->descriptor, &size));
     char start[32] = {0};
     int64_t length = 0;
-    LK_TRY(lk_read_at(file->descriptor, path, 0, start, lk_min(info.st_size, sizeof start)));
-    LK_TRY(lk_explain(check_start(start, info.st_size, &length), "%s", path));
+    LK_TRY(lk_read_at(file->descriptor, path, 0, start, lk_min(size, sizeof start)));
+    LK_TRY(lk_explain(check_start(start, size, &length), "%s", path));
 
     char *text = malloc((size_t)length + 1);
     if (!text) return lk_out_of_memory();
-    lk_status status = lk_read_at(file->descriptor, path, LENGTH_BYTES, text, length);
-    if (!status.code)
-        status = lk_explain(parse_header(file, text, length, info.st_size), "%s", path);
+    lk_status status = lk_read_at(file->descriptor, path, LK_LENGTH_BYTES, text, length);
+    if (!status.code) status = lk_explain(parse_header(file, text, length, size), "%s", path);
     free(text);
     return status;
 }
@@ -195,10 +190,8 @@ lk_status lk_safetensors_open(const char *path, lk_safetensors **file) {
     lk_safetensors *opened = calloc(1, sizeof *opened);
     if (!opened) return lk_out_of_memory();
     opened->path = lk_arena_format(&opened->arena, "%s", path);
-    opened->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    lk_status status = opened->descriptor < 0 ? lk_fail_errno(LK_BAD_INPUT, "%s", path)
-                       : opened->path         ? read_header(opened)
-                                              : lk_out_of_memory();
+    opened->descriptor = -1;
+    lk_status status = opened->path ? read_header(opened) : lk_out_of_memory();
     if (status.code)
         lk_safetensors_close(opened);
     else
@@ -263,59 +256,5 @@ lk_status lk_safetensors_read(const lk_safetensors *file, const lk_stored_tensor
             values[done + i] =
                 bf16 ? float_from_bits((uint32_t)halves[i] << 16) : widen_f16(halves[i]);
     }
-    return lk_ok();
-}
-
-/* Fills `offsets` too, counted from the start of the data. */
-static lk_status describe_tensors(const lk_tensor_spec *tensors, int count, int64_t *offsets,
-                                  json_t *header) {
-    for (int i = 0; i < count; i++) {
-        const lk_tensor_spec *tensor = &tensors[i];
-        if (json_object_get(header, tensor->name))
-            return lk_fail(LK_BAD_INPUT, "the tensor name %s is taken", tensor->name);
-        offsets[i + 1] = offsets[i] + lk_tensor_elements(tensor) * (int64_t)sizeof(float);
-        json_t *entry = json_pack("{s:s, s:[], s:[I,I]}", "dtype", "F32", "shape", "data_offsets",
-                                  (json_int_t)offsets[i], (json_int_t)offsets[i + 1]);
-        if (!entry) return lk_out_of_memory();
-        if (json_object_set_new(header, tensor->name, entry) != 0)
-            return lk_fail(LK_BAD_INPUT, "the name of tensor %d is not valid UTF-8", i);
-        json_t *shape = json_object_get(entry, "shape");
-        for (int k = 0; k < tensor->dimensions; k++)
-            if (json_array_append_new(shape, json_integer(tensor->shape[k])) != 0)
-                return lk_out_of_memory();
-    }
-    return lk_ok();
-}
-
-static lk_status encode_header(lk_arena *arena, const json_t *header, lk_blob *encoded) {
-    size_t length = json_dumpb(header, NULL, 0, JSON_COMPACT);
-    int64_t padded = lk_round_up((int64_t)length, 8);
-    if (padded > LK_MAX_SAFETENSORS_HEADER)
-        return lk_fail(LK_BAD_INPUT, "the tensors' names and shapes take more than %d bytes",
-                       LK_MAX_SAFETENSORS_HEADER);
-    char *bytes = lk_arena_allocate(arena, LENGTH_BYTES + padded, 1);
-    if (!bytes || length == 0) return lk_out_of_memory();
-    memcpy(bytes, &padded, LENGTH_BYTES);
-    memset(bytes + LENGTH_BYTES, ' ', (size_t)padded);
-    if (json_dumpb(header, bytes + LENGTH_BYTES, length, JSON_COMPACT) != length)
-        return lk_out_of_memory();
-    *encoded = (lk_blob){"header", bytes, LENGTH_BYTES + padded};
-    return lk_ok();
-}
-
-lk_status lk_safetensors_lay_out(lk_arena *arena, const lk_tensor_spec *tensors, int count,
-                                 lk_safetensors_layout *layout) {
-    int64_t *offsets = lk_arena_allocate(arena, (int64_t)count + 1, sizeof *offsets);
-    if (!offsets) return lk_out_of_memory();
-    /* Some versions of transformers refuse a file that does not name its framework. */
-    json_t *header = json_pack("{s:{s:s}}", metadata_key, "format", "pt");
-    if (!header) return lk_out_of_memory();
-    lk_status status = describe_tensors(tensors, count, offsets, header);
-    if (!status.code) status = encode_header(arena, header, &layout->header);
-    json_decref(header);
-    if (status.code) return status;
-    for (int i = 0; i <= count; i++)
-        offsets[i] += layout->header.size;
-    layout->offsets = offsets;
     return lk_ok();
 }

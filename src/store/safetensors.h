@@ -8,6 +8,10 @@
 
 typedef struct lk_safetensors lk_safetensors;
 
+/* A file begins with the length of its header, where one key names no tensor. */
+enum { LK_LENGTH_BYTES = sizeof(uint64_t) };
+#define LK_METADATA_KEY "__metadata__"
+
 /* Room for about 100,000 tensors. Jansson limits the header's nesting to 2,048 levels. */
 enum { LK_MAX_SAFETENSORS_HEADER = 16 << 20 };
 

@@ -1,10 +1,13 @@
 #include "support/support.h"
 
+#include <fcntl.h>
 #include <float.h>
 #include <math.h>
+#include <sys/stat.h>
 
 #include "base/elementary.h"
 #include "base/exact_sum.h"
+#include "base/json.h"
 #include "base/random.h"
 #include "base/tensor_table.h"
 
@@ -75,6 +78,40 @@ static void files_round_trip_and_errors_name_the_path(void **state) {
     lk_arena_free(&arena);
 }
 
+static void a_pipe_is_refused_without_waiting_and_a_failed_write_leaves_the_old_file(void **state) {
+    (void)state;
+    char start[4] = "";
+    assert_int_equal(mkfifo("pipe", 0600), 0);
+    assert_fails(lk_read_start("pipe", start, 1), LK_BAD_INPUT, "pipe: not a regular file");
+    write_text("file", "old");
+    write_text("draft", "new");
+    assert_fails(
+        lk_put_in_place(open("draft", O_WRONLY | O_CLOEXEC), "draft", "file", lk_out_of_memory()),
+        LK_NO_MEMORY, "out of memory");
+    assert_false(lk_is_file("draft"));
+    assert_ok(lk_read_start("file", start, 3));
+    assert_string_equal(start, "old");
+    assert_fails(lk_read_start("file", start, 4), LK_BAD_INPUT, "ends early, at byte 3");
+}
+
+static void json_has_short_numbers_that_read_back_and_whole_hashes(void **state) {
+    (void)state;
+    lk_arena arena = {0};
+    lk_blob text;
+    json_t *value = json_pack("{sfso}", "b", 1e-5, "a", lk_json_hash(UINT64_MAX >> 4));
+    assert_ok(lk_json_to_blob_as(&arena, value, LK_JSON_SORTED, "file", &text));
+    assert_string_equal(text.bytes, "{\n  \"a\": \"0fffffffffffffff\",\n  \"b\": 1e-5\n}\n");
+    uint64_t hash = 0;
+    assert_true(lk_json_read_hash(json_object_get(value, "a"), &hash) && hash == UINT64_MAX >> 4);
+    assert_false(lk_json_read_hash(json_object_get(value, "b"), &hash));
+    json_object_set_new(value, "b", json_real(0.1 + 0.2));
+    assert_ok(lk_json_to_blob(&arena, value, "file", &text));
+    assert_contains(text.bytes, "{\n  \"b\": 0.30000000000000004,");
+    assert_fails(lk_json_to_blob(&arena, NULL, "file", &text), LK_NO_MEMORY, "cannot make file");
+    json_decref(value);
+    lk_arena_free(&arena);
+}
+
 static void a_bad_tensor_table_is_refused_by_name(void **state) {
     (void)state;
     lk_arena arena = {0};
@@ -100,6 +137,8 @@ int main(void) {
         cmocka_unit_test(an_exact_sum_loses_nothing_in_any_order),
         cmocka_unit_test(random_numbers_have_the_stated_moments),
         scratch_test(files_round_trip_and_errors_name_the_path),
+        scratch_test(a_pipe_is_refused_without_waiting_and_a_failed_write_leaves_the_old_file),
+        cmocka_unit_test(json_has_short_numbers_that_read_back_and_whole_hashes),
         cmocka_unit_test(a_bad_tensor_table_is_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
