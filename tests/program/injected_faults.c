@@ -2,10 +2,13 @@
  *
  *   FAULT        its name
  *   FAULT_RANK   the rank that has it; by default all do
- *   FAULT_STEP   the first step with it, and FAULT_STEPS how many; by default from the start, for
- * good FAULT_FILE   for faults of storage, a part of the path FAULT_SKIP   how many chances it lets
- * pass first FAULT_ONCE   a file that it creates, and whose existence switches it off FAULT_SEED
- * for `delays` */
+ *   FAULT_STEP   the first step with it; by default the start
+ *   FAULT_STEPS  how many steps have it; by default all the rest
+ *   FAULT_FILE   for faults of storage, a part of the path
+ *   FAULT_SKIP   how many chances it lets pass first
+ *   FAULT_ONCE   a file that it creates, and whose existence switches it off
+ *   FAULT_SEED   for `delays`
+ *   FAULT_BYTES  the longest message that `short_messages` lets through */
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
@@ -112,6 +115,7 @@ int __wrap_MPI_Init_thread(int *count, char ***arguments, int required, int *pro
 int __wrap_MPI_Isend(const void *data, int count, MPI_Datatype type, int peer, int tag,
                      MPI_Comm comm, MPI_Request *request) {
     if (is_armed("delays") && draw(16) == 0) lk_sleep(1e-6 * (double)draw(1000));
+    if (is_armed("short_messages") && count > number("FAULT_BYTES", 0)) return MPI_ERR_COUNT;
     return __real_MPI_Isend(data, count, type, peer, tag, comm, request);
 }
 

@@ -97,6 +97,30 @@ static void a_bad_recipe_file_is_refused_with_its_line(void **state) {
     refused("bad.yaml, line 2", "lockstep train bad.yaml --world-size 2");
 }
 
+/* The two tokenizers have the same ids, but swap two letters. */
+static void a_model_refuses_another_tokenizer_though_every_id_is_in_range(void **state) {
+    (void)state;
+    run(TRAIN "--save model --train-iters 0");
+    char *swapped = (char *)text_of("model/model/tokenizer.json");
+    char *first = strstr(swapped, "\"a\": ");
+    char *second = strstr(swapped, "\"b\": ");
+    assert_true(first && second);
+    if (!first || !second) return;
+    first[1] = 'b';
+    second[1] = 'a';
+    write_text("other/tokenizer.json", swapped);
+    run("lockstep tokenize --tokenizer other --input text.txt --output other.npy");
+    run("lockstep tokenize --tokenizer bytes --input text.txt --output own.npy");
+
+    const char *tune = "lockstep train --init-from model --seq-length 9 --train-iters 1";
+    refused("other.npy was made with another tokenizer", "%s --data-path other.npy --world-size 2",
+            tune);
+    refused("--tokenizer other is not the tokenizer of",
+            "%s --data-path text.txt --tokenizer other", tune);
+    assert_false(lk_is_folder("lockstep-run"));
+    run("%s --data-path own.npy", tune);
+}
+
 static void a_path_cannot_pose_as_a_record_for_the_launcher(void **state) {
     (void)state;
     refused("\\x1b[2J", TRAIN "--world-size 2 --data-path a\n\x1eR0\n\x1b[2J");
@@ -119,6 +143,7 @@ int main(void) {
         program_test(an_existing_run_stays_as_it_is),
         program_test(files_that_are_no_run_are_not_replaced),
         program_test(a_bad_recipe_file_is_refused_with_its_line),
+        program_test(a_model_refuses_another_tokenizer_though_every_id_is_in_range),
         program_test(a_path_cannot_pose_as_a_record_for_the_launcher),
         program_test(ranks_with_other_flags_are_refused_by_name),
     };

@@ -118,6 +118,27 @@ static void one_exchange_per_step_repeats_on_one_world_size(void **state) {
     }
 }
 
+/* A transport that fails above 1 KiB stands in for one that fails above 2 GiB. */
+static void transfers_are_split_at_the_message_limit(void **state) {
+    (void)state;
+    const char *train = TRAIN "--world-size 2 --zero-stage 3 --bucket-size-mb 100 "
+                              "FAULT=short_messages FAULT_STEP=1 FAULT_BYTES=1024";
+    job *whole = start("%s --save whole", train);
+    run("%s --save split --max-message-mb 0.0009", train);
+    run(TRAIN "--save plain");
+    assert_same_run("split", "plain");
+    fails(whole, 1, "MPI_Isend failed");
+}
+
+static void a_run_may_move_to_another_instruction_set(void **state) {
+    (void)state;
+    assert_contains(run(TRAIN "--save moved --exit-interval 4 LOCKSTEP_ISA=portable")->log,
+                    "portable");
+    run(TRAIN "--save moved");
+    run(TRAIN "--save plain");
+    assert_same_run("moved", "plain");
+}
+
 static void evaluating_and_saving_at_every_step_see_fresh_weights_and_change_nothing(void **state) {
     (void)state;
     const char *often = "--eval-interval 1 --save-interval 1 --keep-checkpoints 99";
@@ -194,6 +215,8 @@ int main(void) {
         program_test(a_model_wide_enough_to_divide_among_threads),
         program_test(accumulation_matches_one_big_batch_with_unequal_counted_tokens),
         program_test(one_exchange_per_step_repeats_on_one_world_size),
+        program_test(transfers_are_split_at_the_message_limit),
+        program_test(a_run_may_move_to_another_instruction_set),
         program_test(evaluating_and_saving_at_every_step_see_fresh_weights_and_change_nothing),
         program_test(the_stored_recipe_repeats_the_run_and_another_seed_does_not),
         program_test(eval_gives_one_answer_on_any_number_of_ranks),
