@@ -14,6 +14,6 @@ function(lockstep_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 900)
 endfunction()
 
-foreach(folder emulation base device model store data fuzz options dist program)
+foreach(folder emulation base device model store data fuzz options dist program manual)
   add_subdirectory(${folder})
 endforeach()
