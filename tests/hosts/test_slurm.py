@@ -80,7 +80,8 @@ def test_the_script_saves_on_the_signal_and_requeues_until_the_run_is_done(folde
     slurm("scancel", "--signal=USR1", job)  # as --signal does: to the steps, not to the script
     wait_until(lambda: queue() in ("PENDING", ""), "the requeue")
     assert "saved and stopped" in (folder / "job.log").read_text()
-    slurm("scontrol", "update", f"JobId={job}", "StartTime=now")
+    # Slurm would wait two minutes. It refuses a start in the very second of the requeue.
+    slurm("scontrol", "update", f"JobId={job}", "StartTime=now+2")
     wait_until(lambda: not queue(), "the end")
 
     outcome = slurm("scontrol", "show", "job", job)
