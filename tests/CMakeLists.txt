@@ -14,6 +14,11 @@ function(lockstep_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 900)
 endfunction()
 
+# A failed assertion aborts, so that mpiexec ends the other ranks instead of leaving them waiting.
+set(rank_environment CMOCKA_TEST_ABORT=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+  OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_pml=ob1
+  OMPI_MCA_btl=self,vader)
+
 foreach(folder emulation base device model store data fuzz options dist program manual)
   add_subdirectory(${folder})
 endforeach()

@@ -1,1 +1,29 @@
-target_sources(lockstep PRIVATE attach.c collectives.c comm.c mpi_transport.c queue.c watchdog.c)
+target_sources(lockstep PRIVATE
+  attach.c collectives.c comm.c mpi_transport.c queue.c waiting.c watchdog.c)
+
+set(staging_sources cuda/staging.c)
+set(nccl_sources cuda/guard.c cuda/nccl_link.c cuda/nccl_setup.c)
+if(EXISTS ${PROJECT_SOURCE_DIR}/src/device/cuda/cuda.h)
+foreach(source ${staging_sources} ${nccl_sources})
+  set_property(GLOBAL APPEND PROPERTY LOCKSTEP_GPU_SOURCES ${CMAKE_CURRENT_SOURCE_DIR}/${source})
+endforeach()
+endif()
+
+if(NOT LOCKSTEP_HAS_CUDA)
+  target_sources(lockstep PRIVATE cuda/without_cuda.c cuda/without_nccl.c)
+  return()
+endif()
+target_sources(lockstep PRIVATE ${staging_sources})
+
+# Only the header: the library is loaded when a job first needs it.
+get_target_property(toolkit_folders CUDA::cudart_static INTERFACE_INCLUDE_DIRECTORIES)
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${NCCL_ROOT} ENV NCCL_ROOT ${toolkit_folders}
+  PATH_SUFFIXES include DOC "The folder that holds nccl.h")
+if(NCCL_INCLUDE_DIR)
+  target_sources(lockstep PRIVATE ${nccl_sources})
+  target_include_directories(lockstep SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+else()
+  message(WARNING "nccl.h was not found, so several GPUs will need --backend mpi. "
+    "Install NCCL, or set NCCL_ROOT.")
+  target_sources(lockstep PRIVATE cuda/without_nccl.c)
+endif()

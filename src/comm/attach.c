@@ -5,17 +5,61 @@ static void poll_transfers(void *comm) {
     lk_comm_poll(comm);
 }
 
+static bool keep_waiting(void *comm) {
+    return lk_queue_keep_waiting(comm);
+}
+
+int64_t lk_comm_staging_bytes(int world) {
+    const int64_t budget = 64 << 20;
+    const int64_t smallest_chunk = 64 << 10;
+    const int64_t largest_chunk = 1 << 20;
+    int64_t chunks = lk_staging_chunks(world);
+    int64_t chunk = largest_chunk;
+    while (chunk > smallest_chunk && chunks * chunk > budget)
+        chunk /= 2;
+    return chunks * chunk;
+}
+
+static lk_status start_staging(lk_comm *comm, lk_device *device) {
+    lk_staging *staging = NULL;
+    lk_status status = lk_coll_agree(comm, lk_staging_create(device, comm->transport, &staging));
+    if (status.code) {
+        if (staging) staging->destroy(staging);
+        return status;
+    }
+    comm->staging = staging;
+    lk_queue_fails(comm, lk_queue_resize(comm, comm->slots));
+    return lk_comm_status(comm);
+}
+
 lk_status lk_comm_attach_device(lk_comm *comm, lk_device *device, lk_backend backend) {
-    (void)backend;
+    bool gpu = device->kind == LK_DEVICE_CUDA;
+    if (comm->device) return lk_fail(LK_MISUSE, "these ranks already have a device attached");
+    if (backend == LK_BACKEND_NCCL && !gpu)
+        return lk_fail(LK_BAD_INPUT, "NCCL carries only a GPU's memory; use --device cuda or "
+                                     "--backend mpi");
+    if (gpu && comm->world > 1)
+        LK_TRY(backend == LK_BACKEND_NCCL ? lk_nccl_create(comm, device, &comm->link)
+                                          : start_staging(comm, device));
     comm->device = device;
     device->poll = poll_transfers;
+    device->keep_waiting = keep_waiting;
     device->poll_context = comm;
     return lk_ok();
 }
 
 void lk_comm_detach_device(lk_comm *comm) {
-    if (!comm->device) return;
-    lk_comm_wait_all(comm);
-    comm->device->poll = NULL;
+    lk_queue_wait_until_booked(comm, comm->started);
+    if (comm->link) {
+        lk_queue_finish_link(comm);
+        comm->link->destroy(comm->link);
+    }
+    if (comm->staging) comm->staging->destroy(comm->staging);
+    if (comm->device) {
+        comm->device->poll = NULL;
+        comm->device->keep_waiting = NULL;
+    }
+    comm->link = NULL;
+    comm->staging = NULL;
     comm->device = NULL;
 }

@@ -22,7 +22,7 @@ static exchange open_exchange(lk_comm *comm, lk_label label, lk_segments segment
         transfers += copies;
         bytes += copies * segments.items[i].bytes;
     }
-    lk_queue_open(comm, label, transfers, bytes);
+    lk_queue_open(comm, label, segments.on_device, transfers, bytes);
     return (exchange){comm, team, self};
 }
 
@@ -84,6 +84,26 @@ lk_ticket lk_coll_from_owners(lk_comm *comm, lk_label label, lk_segments segment
     return lk_queue_close(comm);
 }
 
+bool lk_comm_can_sum(const lk_comm *comm, lk_team team) {
+    return comm->link && (team.size == 0 || team.size == comm->world);
+}
+
+lk_ticket lk_coll_sum(lk_comm *comm, lk_label label, lk_segments segments, float *whole,
+                      const lk_label *gather) {
+    int64_t own = 0;
+    int64_t others = 0;
+    for (int i = 0; i < segments.count; i++)
+        *(segments.items[i].owner == comm->rank ? &own : &others) += segments.items[i].bytes;
+    int64_t copies = own * (comm->world - 1);
+    lk_queue_open(comm, label, true, 0, 0);
+    lk_queue_sum(comm, segments, whole, gather != NULL, others, copies);
+    lk_ticket ticket = lk_queue_close(comm);
+    if (!gather) return ticket;
+    lk_queue_open(comm, *gather, true, 0, 0);
+    lk_queue_sum(comm, segments, NULL, true, copies, others);
+    return lk_queue_close(comm);
+}
+
 void lk_coll_broadcast(lk_comm *comm, lk_purpose purpose, int root, void *data, int64_t bytes) {
     lk_segment all = {root, 0, bytes};
     lk_comm_wait(comm, lk_coll_from_owners(comm, lk_plain_label(purpose),
@@ -93,7 +113,7 @@ void lk_coll_broadcast(lk_comm *comm, lk_purpose purpose, int root, void *data, 
 
 void lk_coll_all_gather(lk_comm *comm, lk_purpose purpose, void *records, int64_t bytes) {
     int64_t transfers = 2 * (int64_t)(comm->world - 1);
-    lk_queue_open(comm, lk_plain_label(purpose), transfers, transfers * bytes);
+    lk_queue_open(comm, lk_plain_label(purpose), false, transfers, transfers * bytes);
     exchange open = {comm, {0, 1, comm->world}, comm->rank};
     for (int k = 0; k < comm->world - 1; k++) {
         int peer = other_member(&open, k);

@@ -49,12 +49,15 @@ typedef enum lk_backend { LK_BACKEND_MPI, LK_BACKEND_NCCL } lk_backend;
 
 /* Collective, and fails on all ranks or none. A collective on the device's memory starts after the
  * operations queued so far. Once it is done, those queued from then on see its result and may
- * reuse its buffers. */
+ * reuse its buffers. With NCCL, waiting for it makes the device wait and returns at once. */
 lk_status lk_comm_attach_device(lk_comm *comm, lk_device *device, lk_backend backend);
 
-/* Waits for all collectives. Call it before freeing their buffers, also after a failure. It does
- * nothing if no device is attached. */
+/* Collective. Blocks until all collectives have ended. Call it before freeing their buffers, also
+ * after a failure. */
 void lk_comm_detach_device(lk_comm *comm);
+
+/* The pinned host memory that each rank holds with a GPU and LK_BACKEND_MPI. Pure. */
+int64_t lk_comm_staging_bytes(int world);
 
 /* Ranks [0, senders) send each segment of their `whole` to its owner. An owner gets its segments
  * end to end at lk_inbox_offset; its own contribution stays where it is. */
@@ -69,6 +72,16 @@ static inline int64_t lk_inbox_offset(int sender, int owner, int64_t inbox_strid
  * `packed`, where they lie end to end, or from their places in `whole` if that is NULL. */
 lk_ticket lk_coll_from_owners(lk_comm *comm, lk_label label, lk_segments segments, int receivers,
                               const void *packed, void *whole);
+
+/* Whether lk_coll_sum is available to the team, which takes NCCL and all ranks. Local. */
+bool lk_comm_can_sum(const lk_comm *comm, lk_team team);
+
+/* Adds up all ranks' `whole`, in the device's memory, in an order that NCCL chooses. The segments
+ * tile it. Each sum replaces its owner's part or, if `gather` is given, every rank's. NCCL also
+ * chooses the route, so the ledger has the bytes of lk_coll_to_owners, and under `gather` those of
+ * lk_coll_from_owners. */
+lk_ticket lk_coll_sum(lk_comm *comm, lk_label label, lk_segments segments, float *whole,
+                      const lk_label *gather);
 
 /* The rest block, and work on host memory. */
 
@@ -91,9 +104,10 @@ lk_status lk_coll_compare(lk_comm *comm, const char *subject, const char *text);
 lk_status lk_comm_status(const lk_comm *comm);
 bool lk_comm_failed(const lk_comm *comm);
 
-/* Moves transfers along without blocking, and shows other ranks that this one is working. */
+/* Moves transfers along without blocking, and shows other ranks that this one is working. A failure
+ * of the attached device becomes the communicator's. */
 void lk_comm_poll(lk_comm *comm);
-/* As of the last poll or wait. */
+/* As of the last poll or wait. With NCCL, only a wait makes a ticket done. */
 bool lk_comm_done(const lk_comm *comm, lk_ticket ticket);
 void lk_comm_wait(lk_comm *comm, lk_ticket ticket);
 /* The earliest collective in flight, or 0. */

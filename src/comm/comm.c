@@ -81,6 +81,7 @@ void lk_comm_set_step(lk_comm *comm, int64_t step) {
 
 void lk_comm_set_ledger(lk_comm *comm, void (*record)(void *context, const lk_ledger_entry *),
                         void *context) {
+    lk_queue_wait_until_booked(comm, comm->finished); /* what is done belongs in the old one */
     comm->record = record;
     comm->record_context = context;
 }

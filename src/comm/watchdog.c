@@ -49,6 +49,10 @@ static int count_answers(const lk_watchdog *watchdog, int ranks, lk_signal answe
     return count;
 }
 
+double lk_watchdog_patience(const lk_watchdog *watchdog) {
+    return watchdog->timeout < 25 ? 0.6 * watchdog->timeout : watchdog->timeout - 10;
+}
+
 bool lk_watchdog_expired(lk_watchdog *watchdog, lk_transport *transport, double now) {
     lk_watchdog_answer(watchdog, transport, LK_WAITING);
     double idle = now - watchdog->since;
@@ -60,12 +64,10 @@ bool lk_watchdog_expired(lk_watchdog *watchdog, lk_transport *transport, double 
         lk_watchdog_reset(watchdog, now);
         return false;
     }
-    /* Ending a job takes a few seconds, which must fit in the timeout too. Without a supervisor
-     * the lowest waiting rank goes first, so that the user reads the cause once. */
-    double margin = watchdog->timeout < 25 ? 0.4 * watchdog->timeout : 10;
+    /* Without a supervisor the lowest waiting rank goes first, so that the cause is told once. */
     bool first =
         watchdog->job_is_ending || count_answers(watchdog, transport->rank, LK_WAITING) == 0;
-    return idle > watchdog->timeout - (first ? margin : 0);
+    return idle > (first ? lk_watchdog_patience(watchdog) : watchdog->timeout);
 }
 
 lk_status lk_watchdog_verdict(const lk_watchdog *watchdog, const lk_transport *transport,
@@ -79,7 +81,11 @@ lk_status lk_watchdog_verdict(const lk_watchdog *watchdog, const lk_transport *t
                        collective->step);
     char cause[256];
     int silent = count_answers(watchdog, transport->world, LK_NO_SIGNAL);
-    if (silent == 0) {
+    if (silent == 0 && peer < 0) {
+        snprintf(cause, sizeof cause,
+                 "every rank is waiting, so NCCL or a GPU has stalled, or the link is too slow "
+                 "for this timeout; NCCL_DEBUG=INFO may tell more");
+    } else if (silent == 0) {
         snprintf(cause, sizeof cause,
                  "rank %d has not done its part, and every rank is waiting: "
                  "the link is too slow for this timeout, or the ranks made different calls",

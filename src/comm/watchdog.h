@@ -22,10 +22,14 @@ void lk_watchdog_reset(lk_watchdog *watchdog, double now);
 /* Answers those who asked, and notes the answers of others. Cheap enough for every poll. */
 void lk_watchdog_answer(lk_watchdog *watchdog, lk_transport *transport, lk_signal own_state);
 
+/* How long a wait may last. Ending a job takes a few seconds, which must fit in the timeout too. */
+double lk_watchdog_patience(const lk_watchdog *watchdog);
+
 /* Called over and over while waiting. */
 bool lk_watchdog_expired(lk_watchdog *watchdog, lk_transport *transport, double now);
 
-/* The error for a wait on `peer`, within `collective`, that has expired. */
+/* The error for a wait on `peer`, within `collective`, that has expired. `peer` is negative if
+ * NCCL has the collective, since it does not say whom it waits for. */
 lk_status lk_watchdog_verdict(const lk_watchdog *watchdog, const lk_transport *transport,
                               const lk_ledger_entry *collective, int peer);
 

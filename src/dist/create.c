@@ -132,6 +132,10 @@ lk_status lk_dist_create_on(lk_device *device, lk_backend backend, lk_comm *comm
         if (!status.code) status = allocate_buffers(made);
         status = lk_coll_agree(comm, status);
     }
+    if (!status.code) {
+        lk_reductions_warm_up(made);
+        status = lk_comm_status(comm);
+    }
     if (status.code)
         lk_dist_destroy(made);
     else

@@ -133,6 +133,9 @@ static inline int lk_active_ranks(const lk_dist *dist, int64_t round) {
     return (int)lk_min(world, dist->position.micro_batches - round * world);
 }
 
+/* Collective, while the gradients are zero. NCCL allocates for a sum the first time that it meets
+ * its size, so any that it will do in a step is done once before. */
+void lk_reductions_warm_up(lk_dist *dist);
 /* Needs a free inbox slot. `fresh` is in use until the reduction has been added. */
 void lk_reduction_start(lk_dist *dist, int64_t bucket, int64_t round, const float *fresh);
 void lk_reductions_add_arrived(lk_dist *dist);

@@ -52,6 +52,36 @@ static const void *compress(lk_dist *dist, int64_t bucket, int64_t round, const 
     return compressed;
 }
 
+/* With one exchange per step the bits depend on the ranks anyway, so NCCL may choose the order. */
+static bool may_leave_sums_to_nccl(const lk_dist *dist) {
+    return dist->plan.sharding.sync_once_per_step && !dist->plan.compression &&
+           lk_comm_can_sum(dist->comm, dist->team);
+}
+
+/* It needs a contribution from every rank. */
+static bool nccl_sums(const lk_dist *dist) {
+    return may_leave_sums_to_nccl(dist) && senders_in(dist, 0) == dist->plan.world;
+}
+
+/* In place in the gradient buffer: an all-reduce at stage 0, and otherwise a reduce-scatter. */
+static lk_ticket start_nccl_sum(lk_dist *dist, int64_t bucket, lk_purpose reduce,
+                                lk_purpose gather) {
+    const lk_plan *plan = &dist->plan;
+    lk_label gather_label = lk_plan_label(plan, bucket, gather);
+    return lk_coll_sum(dist->comm, lk_plan_label(plan, bucket, reduce),
+                       lk_dist_segments(dist, bucket, LK_FLOATS),
+                       lk_element_of(dist, LK_GRADIENT_BUFFER, plan->buckets[bucket].offset),
+                       plan->sharding.stage == 0 ? &gather_label : NULL);
+}
+
+void lk_reductions_warm_up(lk_dist *dist) {
+    if (!may_leave_sums_to_nccl(dist)) return;
+    for (int64_t bucket = 0; bucket < dist->plan.bucket_count; bucket++)
+        if (lk_unit_of_bucket(&dist->plan, bucket)->treatment != LK_FROZEN)
+            start_nccl_sum(dist, bucket, LK_PURPOSE_CONTROL, LK_PURPOSE_CONTROL);
+    lk_comm_wait_all(dist->comm);
+}
+
 void lk_reduction_start(lk_dist *dist, int64_t bucket, int64_t round, const float *fresh) {
     lk_pipeline *pipeline = &dist->pipeline;
     const lk_plan *plan = &dist->plan;
@@ -68,9 +98,12 @@ void lk_reduction_start(lk_dist *dist, int64_t bucket, int64_t round, const floa
     const void *own =
         plan->compression && dist->rank < senders ? compress(dist, bucket, round, fresh) : fresh;
     lk_ticket ticket =
-        lk_coll_to_owners(dist->comm, lk_plan_label(plan, bucket, LK_PURPOSE_GRADIENT_REDUCE),
-                          lk_dist_segments(dist, bucket, LK_FRESH_GRADIENTS), senders, own,
-                          space_of(dist, LK_INBOX, pipeline->started), dist->schedule.inbox_stride);
+        nccl_sums(dist)
+            ? start_nccl_sum(dist, bucket, LK_PURPOSE_GRADIENT_REDUCE, LK_PURPOSE_GRADIENT_GATHER)
+            : lk_coll_to_owners(dist->comm, lk_plan_label(plan, bucket, LK_PURPOSE_GRADIENT_REDUCE),
+                                lk_dist_segments(dist, bucket, LK_FRESH_GRADIENTS), senders, own,
+                                space_of(dist, LK_INBOX, pipeline->started),
+                                dist->schedule.inbox_stride);
     *slot_of(dist, pipeline->started++) = (lk_reduction){bucket, round, own, ticket};
 }
 
@@ -114,17 +147,36 @@ static void add_contributions(lk_dist *dist, int64_t index) {
     }
 }
 
+/* Turns NCCL's sums into means, wherever this rank has them. */
+static void average_sums(lk_dist *dist, int64_t index) {
+    const lk_plan *plan = &dist->plan;
+    const lk_operations *ops = dist->device->ops;
+    int64_t bucket = slot_of(dist, index)->bucket;
+    lk_share share = lk_plan_share(plan, bucket, dist->rank, dist->slice_space);
+    const lk_slice all = {.offset = plan->buckets[bucket].offset,
+                          .count = plan->buckets[bucket].elements};
+    lk_share held = plan->sharding.stage == 0 ? (lk_share){.slices = &all, .count = 1} : share;
+    for (const lk_slice *slice = held.slices; slice < held.slices + held.count; slice++) {
+        float *total = lk_slice_of(dist, LK_GRADIENT_BUFFER, slice);
+        ops->sum(dist->device, total, (const float *[]){total}, 1, slice->count,
+                 1.0F / (float)dist->position.micro_batches);
+    }
+    for (const lk_slice *slice = share.slices; slice < share.slices + share.count; slice++)
+        ops->sum_squares(dist->device, lk_slice_of(dist, LK_GRADIENT_BUFFER, slice), slice->count,
+                         &dist->totals->squares);
+}
+
 void lk_reductions_add_arrived(lk_dist *dist) {
     lk_pipeline *pipeline = &dist->pipeline;
     while (pipeline->summed < pipeline->started &&
            lk_comm_done(dist->comm, slot_of(dist, pipeline->summed)->ticket))
-        add_contributions(dist, pipeline->summed++);
+        (nccl_sums(dist) ? average_sums : add_contributions)(dist, pipeline->summed++);
 }
 
 /* At stage 0 the finished sums now go back to all ranks, which completes the all-reduce. Doing
  * that here rather than on arrival keeps the order of collectives the same on all ranks. */
 void lk_reduction_retire(lk_dist *dist) {
     const lk_reduction *oldest = slot_of(dist, dist->pipeline.returned++);
-    if (dist->plan.sharding.stage == 0 && is_last_round(dist, oldest->round))
+    if (dist->plan.sharding.stage == 0 && is_last_round(dist, oldest->round) && !nccl_sums(dist))
         lk_dist_share_bucket(dist, oldest->bucket, LK_PURPOSE_GRADIENT_GATHER, LK_GRADIENT_BUFFER);
 }

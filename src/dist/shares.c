@@ -11,12 +11,17 @@ int64_t lk_dealt(int64_t begin, int64_t end, int hands, int hand) {
     return ((end / LK_BLOCK + rest) / hands - (begin / LK_BLOCK + rest) / hands) * LK_BLOCK;
 }
 
-/* A hand's part of the whole, in one piece. */
+/* How much of [0, end) goes to the hands before `hand`. */
+static int64_t dealt_before(int64_t end, int hands, int hand) {
+    int64_t blocks = end / LK_BLOCK;
+    return (blocks / hands * hand + lk_min(blocks % hands, hand)) * LK_BLOCK;
+}
+
+/* A hand's part of the whole, in one piece. The parts lie in the order of the hands, as a
+ * reduce-scatter expects them. */
 static range deal(range whole, int hands, int hand) {
-    int64_t blocks = (whole.end - whole.begin) / LK_BLOCK;
-    int64_t turn = (hand + hands - whole.begin / LK_BLOCK % hands) % hands;
     int64_t begin =
-        whole.begin + (turn * (blocks / hands) + lk_min(turn, blocks % hands)) * LK_BLOCK;
+        whole.begin + dealt_before(whole.end, hands, hand) - dealt_before(whole.begin, hands, hand);
     return (range){begin, begin + lk_dealt(whole.begin, whole.end, hands, hand)};
 }
 

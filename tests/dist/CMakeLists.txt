@@ -1,11 +1,6 @@
 lockstep_test(plan test_plan.c toy.c)
 lockstep_test(compression test_compression.c)
 
-# A failed assertion aborts, so that mpiexec ends the other ranks instead of leaving them waiting.
-set(rank_environment CMOCKA_TEST_ABORT=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
-  OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_pml=ob1
-  OMPI_MCA_btl=self,vader)
-
 function(test_on_ranks name)
   add_executable(test_${name} test_${name}.c toy.c ranks.c)
   target_link_libraries(test_${name} PRIVATE test_support MPI::MPI_C)
