@@ -27,8 +27,7 @@ typedef struct generation {
 
 static lk_status open_tokenizer(generation *self) {
     const lk_options *options = self->options;
-    if (options->tokenizer)
-        return lk_tokenizer_open(lk_locate_tokenizer(options->tokenizer).text, &self->tokenizer);
+    if (options->tokenizer) return lk_open_named_tokenizer(options->tokenizer, &self->tokenizer);
     if (!lk_folder_has_tokenizer(options->model))
         return lk_fail(
             LK_BAD_INPUT,

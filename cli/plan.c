@@ -64,9 +64,8 @@ static lk_status settle_model(lk_options *options, lk_model_config *model) {
     }
     lk_tokenizer *tokenizer = NULL;
     if (!options->vocab_size)
-        LK_TRY(lk_tokenizer_open(
-            lk_locate_tokenizer(options->tokenizer ? options->tokenizer : "bytes").text,
-            &tokenizer));
+        LK_TRY(
+            lk_open_named_tokenizer(options->tokenizer ? options->tokenizer : "bytes", &tokenizer));
     int64_t vocabulary = tokenizer ? lk_tokenizer_vocabulary(tokenizer) : 0;
     lk_tokenizer_close(tokenizer);
     return lk_settle_new_model(options, vocabulary, model);

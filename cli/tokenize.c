@@ -6,7 +6,7 @@
 
 lk_status command_tokenize(lk_options *options) {
     lk_tokenizer *tokenizer;
-    LK_TRY(lk_tokenizer_open(lk_locate_tokenizer(options->tokenizer).text, &tokenizer));
+    LK_TRY(lk_open_named_tokenizer(options->tokenizer, &tokenizer));
     lk_dataset_config config = {
         .paths = options->input.items,
         .path_count = options->input.count,

@@ -44,10 +44,16 @@ json_t *lk_json_hash(uint64_t hash) {
     return json_sprintf("%0*" PRIx64, HASH_DIGITS, hash);
 }
 
-bool lk_json_read_hash(const json_t *value, uint64_t *hash) {
-    const char *text = json_string_value(value);
+bool lk_json_read_hash(const json_t *object, const char *key, uint64_t *hash) {
+    const char *text = json_string_value(json_object_get(object, key));
     if (!text || strlen(text) != HASH_DIGITS || strspn(text, "0123456789abcdef") != HASH_DIGITS)
         return false;
     *hash = strtoull(text, NULL, 16);
     return true;
+}
+
+bool lk_json_read_count(const json_t *object, const char *key, int64_t *count) {
+    const json_t *value = json_object_get(object, key);
+    *count = json_integer_value(value);
+    return json_is_integer(value) && *count >= 0 && *count < INT64_MAX / 2;
 }

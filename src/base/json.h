@@ -27,7 +27,10 @@ json_t *lk_json_number(double value);
 
 /* A hash as 16 hexadecimal digits, since not every reader keeps a number of 64 bits. */
 json_t *lk_json_hash(uint64_t hash);
-/* False if `value` is anything else. */
-bool lk_json_read_hash(const json_t *value, uint64_t *hash);
+
+/* False if the member is missing or of another kind. A count is from 0 to 2^62, so that two add up
+ * without overflow. */
+bool lk_json_read_hash(const json_t *object, const char *key, uint64_t *hash);
+bool lk_json_read_count(const json_t *object, const char *key, int64_t *count);
 
 #endif

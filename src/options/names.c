@@ -56,9 +56,11 @@ static const struct {
     {"threads", " num-threads n-threads num-workers "},
     {"timeout", " distributed-timeout-minutes ddp-timeout "},
     {"backend", " distributed-backend dist-backend ddp-backend gloo nccl "},
-    {"zero-stage", " stage zero zero-optimization fsdp sharding-strategy deepspeed "},
+    {"zero-stage", " stage zero zero-optimization fsdp sharding-strategy deepspeed "
+                   "data-parallel-sharding-strategy "},
     {"bucket-size-mb", " bucket-cap-mb bucket-size ddp-bucket-size reduce-bucket-size "},
     {"overlap-grad-reduce", " overlap-comm "},
+    {"grad-compression", " grad-reduce-in-bf16 communication-data-type zero-quantized-gradients "},
     {"recompute-activations", " gradient-checkpointing activation-checkpointing "
                               "checkpoint-activations recompute-granularity "},
     {"save", " output output-dir out-dir out save-dir checkpoint-dir run-dir resume "},
@@ -82,6 +84,12 @@ static const struct {
     {" adam adamw-torch ", "use adamw, with --weight-decay 0 for plain Adam"},
     {" fp16 dtype precision mixed-precision amp ", "Lockstep trains in fp32, or with --bf16"},
     {" dropout hidden-dropout attention-dropout ", "Lockstep trains without dropout"},
+    {" tensor-model-parallel-size pipeline-model-parallel-size context-parallel-size tp pp ",
+     "Lockstep is data-parallel only; --zero-stage 3 fits the largest model"},
+    {" offload-optimizer offload-param cpu-offload optimizer-cpu-offload ",
+     "Lockstep offloads nothing; --zero-stage 3 and --recompute-activations save memory"},
+    {" swiglu normalization position-embedding-type disable-bias-linear group-query-attention ",
+     "a new model is always a Llama, with SwiGLU, RMSNorm, RoPE and no biases; leave it out"},
     {" config config-file ", "name the YAML file without a flag: lockstep train FILE.yaml"},
 };
 

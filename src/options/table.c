@@ -29,7 +29,7 @@ enum {
 
 const lk_option lk_option_table[] = {
     {"--num-layers", FIELD(num_layers), LK_GROUP_MODEL, RUN, "N",
-     "Transformer blocks.", FROM(1, 4096), .derived = "4"},
+     "Transformer blocks.", FROM(1, 2048), .derived = "4"},
     {"--hidden-size", FIELD(hidden_size), LK_GROUP_MODEL, RUN, "N",
      "Width of the model.", FROM(1, 1 << 20), .derived = "128"},
     {"--num-attention-heads", FIELD(num_attention_heads), LK_GROUP_MODEL, RUN, "N",

@@ -46,11 +46,6 @@ lk_status lk_manifest_format(lk_arena *arena, const lk_manifest *manifest, lk_bl
     return status;
 }
 
-static bool read_count(const json_t *value, int64_t *count) {
-    *count = json_integer_value(value);
-    return json_is_integer(value) && *count >= 0 && *count < INT64_MAX / 2;
-}
-
 static bool read_lists(lk_arena *arena, json_t *root, lk_manifest *manifest) {
     json_t *counts = json_object_get(root, "update_counts");
     json_t *files = json_object_get(root, "files");
@@ -65,14 +60,14 @@ static bool read_lists(lk_arena *arena, json_t *root, lk_manifest *manifest) {
     json_object_foreach(counts, key, value) {
         lk_update_count *count = &manifest->update_counts[manifest->tensor_count++];
         count->tensor = lk_arena_format(arena, "%s", key);
-        if (!count->tensor || !read_count(value, &count->updates)) return false;
+        if (!count->tensor || !lk_json_read_count(counts, key, &count->updates)) return false;
     }
     json_object_foreach(files, key, value) {
         lk_listed_file *file = &manifest->files[manifest->file_count++];
         file->name = lk_arena_format(arena, "%s", key);
         if (!file->name || strchr(key, '/') ||
-            !lk_json_read_hash(json_object_get(value, "checksum"), &file->checksum) ||
-            !read_count(json_object_get(value, "bytes"), &file->bytes))
+            !lk_json_read_hash(value, "checksum", &file->checksum) ||
+            !lk_json_read_count(value, "bytes", &file->bytes))
             return false;
     }
     return true;
@@ -84,10 +79,10 @@ static lk_status from_json(lk_arena *arena, json_t *root, lk_manifest *manifest)
         return lk_fail(LK_BAD_INPUT, "not a Lockstep checkpoint");
     uint64_t stated = 0;
     uint64_t actual = 0;
-    if (!lk_json_read_hash(json_object_get(root, "checksum"), &stated) ||
-        json_object_del(root, "checksum") != 0 || !checksum_of(root, &actual) || stated != actual)
+    if (!lk_json_read_hash(root, "checksum", &stated) || json_object_del(root, "checksum") != 0 ||
+        !checksum_of(root, &actual) || stated != actual)
         return lk_fail(LK_BAD_INPUT, "the contents do not match their checksum");
-    bool whole = read_count(json_object_get(root, "version"), &manifest->version);
+    bool whole = lk_json_read_count(root, "version", &manifest->version);
     if (manifest->version > LK_CHECKPOINT_VERSION)
         return lk_fail(LK_BAD_INPUT,
                        "format version %" PRId64 " needs a newer Lockstep; this one "
@@ -95,9 +90,8 @@ static lk_status from_json(lk_arena *arena, json_t *root, lk_manifest *manifest)
                        manifest->version, LK_CHECKPOINT_VERSION);
     const char *optimizer = json_string_value(json_object_get(root, "optimizer"));
     manifest->optimizer = optimizer ? lk_arena_format(arena, "%s", optimizer) : NULL;
-    if (whole && manifest->optimizer &&
-        read_count(json_object_get(root, "step"), &manifest->step) &&
-        read_count(json_object_get(root, "steps_taken"), &manifest->steps_taken) &&
+    if (whole && manifest->optimizer && lk_json_read_count(root, "step", &manifest->step) &&
+        lk_json_read_count(root, "steps_taken", &manifest->steps_taken) &&
         read_lists(arena, root, manifest))
         return lk_ok();
     return lk_fail(LK_BAD_INPUT, "a field is missing or has the wrong type");

@@ -96,10 +96,11 @@ bool lk_command_to_complete(const char *folder, lk_path *command) {
     return is_model_name(name.text);
 }
 
-lk_path lk_locate_tokenizer(const char *name) {
+lk_status lk_open_named_tokenizer(const char *name, lk_tokenizer **tokenizer) {
+    *tokenizer = NULL;
+    bool means_a_file = lk_is_file(name) || strstr(name, ".json") || !is_model_name(name);
+    if (means_a_file || strcmp(name, "bytes") == 0) return lk_tokenizer_open(name, tokenizer);
     lk_path folder;
-    if (strcmp(name, "bytes") != 0 && !lk_is_file(name) &&
-        lk_find_model_folder(name, &folder).code == LK_OK)
-        return folder;
-    return lk_path_format("%s", name);
+    LK_TRY(lk_explain(lk_find_model_folder(name, &folder), "no such tokenizer"));
+    return lk_tokenizer_open(folder.text, tokenizer);
 }

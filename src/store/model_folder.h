@@ -4,6 +4,7 @@
 #define LK_STORE_MODEL_FOLDER_H
 
 #include "base/files.h"
+#include "data/tokenizer.h"
 #include "lockstep/tensor.h"
 #include "model/config.h"
 
@@ -13,9 +14,8 @@ typedef struct lk_model_folder lk_model_folder;
  * name that is absent gives the command that downloads it. */
 lk_status lk_find_model_folder(const char *name, lk_path *folder);
 
-/* The folder of a model in that cache, if a tokenizer's name is no path but that of such a model;
- * otherwise the name as it is. */
-lk_path lk_locate_tokenizer(const char *name);
+/* As lk_tokenizer_open, and also for the name of a model in that cache. */
+lk_status lk_open_named_tokenizer(const char *name, lk_tokenizer **tokenizer);
 
 /* Reads config.json alone, for `lockstep plan`. What is not implemented is refused by name. */
 lk_status lk_read_model_config(const char *folder, const lk_reporter *reporter,

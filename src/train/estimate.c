@@ -67,8 +67,9 @@ static void play_round(playback *play, bool last) {
 static double play_step(playback *play, int64_t rounds) {
     const lk_plan *plan = &play->forecast->plan;
     play->clock = play->link_free = 0;
+    bool gathers_after_update = plan->sharding.stage == 1 || plan->sharding.stage == 2;
     for (int unit = 0; unit < plan->unit_count; unit++) {
-        bool gathered = plan->sharding.stage % 3 != 0 && plan->units[unit].treatment != LK_FROZEN;
+        bool gathered = gathers_after_update && plan->units[unit].treatment != LK_FROZEN;
         play->arrivals[unit] = gathered ? transfer(play, unit, LK_LENT_WEIGHTS) : 0;
     }
     if (!plan->sharding.overlap_param_gather) play->clock = play->link_free;

@@ -17,7 +17,7 @@ lk_status lk_sources_open_model(lk_sources *sources, const char *name, const lk_
 
 static lk_status check_same_tokenizer(const lk_sources *sources, const char *name) {
     lk_tokenizer *given = NULL;
-    LK_TRY(lk_tokenizer_open(lk_locate_tokenizer(name).text, &given));
+    LK_TRY(lk_open_named_tokenizer(name, &given));
     uint64_t fingerprint = lk_tokenizer_fingerprint(given);
     uint64_t expected = lk_tokenizer_fingerprint(sources->tokenizer);
     lk_tokenizer_close(given);
@@ -34,8 +34,7 @@ lk_status lk_sources_open_tokenizer(lk_sources *sources, lk_options *options) {
         LK_TRY(lk_tokenizer_open(sources->model_path.text, &sources->tokenizer));
         return options->tokenizer ? check_same_tokenizer(sources, options->tokenizer) : lk_ok();
     }
-    if (options->tokenizer)
-        return lk_tokenizer_open(lk_locate_tokenizer(options->tokenizer).text, &sources->tokenizer);
+    if (options->tokenizer) return lk_open_named_tokenizer(options->tokenizer, &sources->tokenizer);
     bool tokens = false;
     LK_TRY(lk_paths_hold_tokens(options->data_path.items, options->data_path.count, &tokens));
     if (tokens && (sources->model || options->vocab_size)) return lk_ok();

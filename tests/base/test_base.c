@@ -102,8 +102,8 @@ static void json_has_short_numbers_that_read_back_and_whole_hashes(void **state)
     assert_ok(lk_json_to_blob_as(&arena, value, LK_JSON_SORTED, "file", &text));
     assert_string_equal(text.bytes, "{\n  \"a\": \"0fffffffffffffff\",\n  \"b\": 1e-5\n}\n");
     uint64_t hash = 0;
-    assert_true(lk_json_read_hash(json_object_get(value, "a"), &hash) && hash == UINT64_MAX >> 4);
-    assert_false(lk_json_read_hash(json_object_get(value, "b"), &hash));
+    assert_true(lk_json_read_hash(value, "a", &hash) && hash == UINT64_MAX >> 4);
+    assert_false(lk_json_read_hash(value, "b", &hash));
     json_object_set_new(value, "b", json_real(0.1 + 0.2));
     assert_ok(lk_json_to_blob(&arena, value, "file", &text));
     assert_contains(text.bytes, "{\n  \"b\": 0.30000000000000004,");

@@ -62,7 +62,7 @@ static void bad_values_are_refused(void **state) {
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
         assert_refused(lk_path_format("plan --lr=%s", numbers[i]).text, "is not a number");
     assert_refused("plan --num-layers 2.5", "--num-layers: '2.5' is not a whole number");
-    assert_refused("plan --num-layers 0", "it must be 1 to 4096");
+    assert_refused("plan --num-layers 0", "it must be 1 to 2048");
     assert_refused("plan --lr -1", "out of range");
     assert_refused("plan --adam-beta1 1", "at least 0 and below 1");
     assert_refused("plan --gflops 0", "above 0");
@@ -95,6 +95,9 @@ static void wrong_names_are_answered_with_ours(void **state) {
     assert_refused("train --backend gloo", "use mpi");
     assert_refused("train --fp16", "--bf16");
     assert_refused("train --device gpu", "use cuda");
+    assert_refused("train --tensor-model-parallel-size 2", "data-parallel only");
+    assert_refused("train --swiglu", "always a Llama");
+    assert_refused("train --grad-reduce-in-bf16", "--grad-compression");
     assert_refused("train --gflops 4", "belongs to 'lockstep plan'");
     assert_refused("train --qqqqqq", "'lockstep train --help'");
     assert_refused("trian", "did you mean 'train'?");

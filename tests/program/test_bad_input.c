@@ -15,6 +15,7 @@ static const bad_case cases[] = {
     {"--data-path ids.npy --vocab-size 50", "ids.npy: token 50 at position 15", true},
     {"--valid-data-path missing.txt", "missing.txt", true},
     {"--tokenizer missing.json", "missing.json", true},
+    {"--tokenizer owner/absent", "hf download owner/absent", true},
     {"--hidden-size 25", "--num-attention-heads", true},
     {"--freeze nothing", "nothing", true},
     {"--hiden-size 8", "--hidden-size", false},
