@@ -45,7 +45,7 @@ if(LOCKSTEP_PROGRAM)
   target_include_directories(lockstep_trainer PUBLIC src)
   target_link_libraries(lockstep_trainer PUBLIC lockstep Threads::Threads PkgConfig::JANSSON
     PkgConfig::XXHASH PkgConfig::YAML PkgConfig::PCRE2 PkgConfig::UTF8PROC)
-  list(APPEND layers model data options train)
+  list(APPEND layers model data options train report)
 endif()
 
 foreach(layer ${layers})

@@ -18,6 +18,7 @@ int64_t usable_memory(void);
 lk_status command_plan(lk_options *options);
 lk_status command_generate(lk_options *options);
 lk_status command_tokenize(lk_options *options);
+lk_status command_report(lk_options *options);
 
 /* These run on every rank of a job. */
 typedef lk_status job_command(lk_job *job);

@@ -18,6 +18,7 @@ static int print_help(const lk_command *command, FILE *to) {
 static lk_status run_alone(lk_options *options) {
     if (options->command == LK_COMMAND_PLAN) return command_plan(options);
     if (options->command == LK_COMMAND_TOKENIZE) return command_tokenize(options);
+    if (options->command == LK_COMMAND_REPORT) return command_report(options);
     lk_path folder;
     LK_TRY(lk_find_weights(options->model, terminal_reporter(), &folder));
     options->model = lk_arena_format(&options->arena, "%s", folder.text);

@@ -57,9 +57,12 @@ create_python_environment() {
   echo "Installing PyTorch and the other packages of tools/requirements.txt in $1" >&2
   rm -rf "$1"
   if has micromamba; then
-    mapfile -t packages < <(sed '/^#/d; s/^torch=/pytorch-cpu=/; s/^matplotlib=/matplotlib-base=/' tools/requirements.txt)
-    micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge \
-      python=3.12 "${packages[@]}"
+    local conda=(--quiet --yes --prefix "$1" --override-channels --channel conda-forge)
+    mapfile -t packages < <(sed '/^#/d; /^tensorboard=/d; s/^torch=/pytorch-cpu=/
+      s/^matplotlib=/matplotlib-base=/' tools/requirements.txt)
+    micromamba create "${conda[@]}" python=3.12 "${packages[@]}" absl-py protobuf
+    # Its readers need only those two. Its server needs a gRPC that cannot go with this PyTorch.
+    micromamba install "${conda[@]}" --no-deps "$(grep ^tensorboard= tools/requirements.txt)"
   else
     need python3 python3-venv
     python3 -m venv "$1"

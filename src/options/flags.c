@@ -55,7 +55,16 @@ static lk_status read_flag(lk_options *options, cursor *at) {
     return lk_ok();
 }
 
+static lk_status read_run_folder(lk_options *options, const char *argument) {
+    if (options->run_folder)
+        return lk_fail(LK_BAD_INPUT, "unexpected '%.200s' after '%.200s': a report is of one run",
+                       argument, options->run_folder);
+    options->run_folder = lk_arena_format(&options->arena, "%s", argument);
+    return options->run_folder ? lk_ok() : lk_out_of_memory();
+}
+
 static lk_status read_file_name(lk_options *options, const char *argument) {
+    if (options->command == LK_COMMAND_REPORT) return read_run_folder(options, argument);
     if (strcasecmp(argument, "true") == 0 || strcasecmp(argument, "false") == 0)
         return lk_fail(LK_BAD_INPUT,
                        "unexpected '%s': a switch takes no value, and its --no- form turns it off",

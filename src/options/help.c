@@ -21,6 +21,8 @@ static const struct {
      " sample infer predict chat complete "},
     {"tokenize", "--tokenizer NAME --input PATH --output FILE.npy [options]",
      "Writes text as token ids", " encode prepare preprocess "},
+    {"report", "RUN", "Writes RUN/report.html: a run's curves, memory, owners and timeline",
+     " plot show view status dashboard "},
 };
 
 static const char *const group_titles[LK_GROUP_COUNT] = {"Model",

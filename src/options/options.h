@@ -15,6 +15,7 @@ typedef enum lk_command {
     LK_COMMAND_EVAL,
     LK_COMMAND_GENERATE,
     LK_COMMAND_TOKENIZE,
+    LK_COMMAND_REPORT,
     LK_COMMAND_COUNT
 } lk_command;
 
@@ -42,6 +43,7 @@ typedef struct lk_options {
     lk_arena arena; /* owns all text */
     bool given[LK_MAX_OPTIONS];
     const char *config_file; /* the positional FILE.yaml */
+    const char *run_folder;  /* report's positional RUN */
     bool help;
 
     /* The recipe: these decide the weights. */

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "train/recipe.h"
 #include "train/run.h"
+#include "train/snapshot.h"
 
 /* Raised by any rank, and seen by all in the same step's summary. */
 enum { STOP = 1, SAVE = 2, FLUSH_TRACE = 4, TROUBLE = 8 };
@@ -146,6 +147,8 @@ lk_status lk_run_steps(lk_run *run) {
         /* Weights that have just given a NaN should not displace a good checkpoint. */
         if (!row.skipped && (flags & SAVE || is_multiple(row.step, run->options->save_interval)))
             status = lk_run_save(run);
+        else if (lk_snapshot_is_due(row.step - run->result->first_step))
+            status = lk_take_snapshot(run->job, run->engine.trace);
         if (!status.code && flags & FLUSH_TRACE) status = lk_trace_flush(run->engine.trace);
     }
     return status;

@@ -1,8 +1,11 @@
-/* metrics.jsonl: a line per step. Rank 0 alone writes it; all calls are local. */
+/* Each step's figures, as a line of metrics.jsonl and a record for TensorBoard. Rank 0 alone writes
+ * them; all calls are local. */
 #ifndef LK_TRAIN_METRICS_H
 #define LK_TRAIN_METRICS_H
 
 #include "base/files.h"
+
+#define LK_METRICS_FILE "metrics.jsonl"
 
 typedef struct lk_step_metrics {
     int64_t step;
@@ -13,14 +16,21 @@ typedef struct lk_step_metrics {
     double valid_loss;
 } lk_step_metrics;
 
-typedef struct lk_metrics {
+typedef struct lk_growing_file {
     lk_path path;
-    int file; /* starts as -1 */
+    bool is_open;
+    int file;
     int64_t size;
-    lk_status failure; /* it sticks, so that the file never has a gap */
+} lk_growing_file;
+
+/* Starts zeroed. */
+typedef struct lk_metrics {
+    lk_growing_file lines, events;
+    int64_t resumed_from; /* or 0 */
+    lk_status failure;    /* it sticks, so that the files never have a gap */
 } lk_metrics;
 
-/* Drops the lines after `step`, which a resume will write again, and any half-written one. */
+/* Drops the steps after `step`, which a resume will write again, and any half-written one. */
 lk_status lk_metrics_open(lk_metrics *metrics, const char *run, int64_t step);
 lk_status lk_metrics_append(lk_metrics *metrics, const lk_step_metrics *row);
 /* Before a checkpoint, so that no checkpoint is ahead of the lines. */

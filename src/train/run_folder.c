@@ -124,6 +124,14 @@ lk_status lk_lock_run(const char *run, bool create, int *lock) {
     return check_unused(run, true);
 }
 
+bool lk_run_is_active(const char *run) {
+    int lock = open(lk_path_join(run, "lock").text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (lock < 0) return false;
+    bool held = flock(lock, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    close(lock);
+    return held;
+}
+
 static lk_path with_suffix(const char *run, int64_t step, const char *suffix) {
     return lk_path_format("%s%s", lk_checkpoint_path(run, step).text, suffix);
 }

@@ -28,6 +28,9 @@ lk_status lk_find_weights(const char *name, const lk_reporter *reporter, lk_path
  * is, and unlocked. */
 lk_status lk_lock_run(const char *run, bool create, int *lock);
 
+/* Whether a job holds the lock now. False on a file system without locks. */
+bool lk_run_is_active(const char *run);
+
 /* Clears the way for training on from `step`, or from the start with -1: removes what a killed
  * save left, and renames later checkpoints, which were found damaged. */
 lk_status lk_tidy_checkpoints(const char *run, int64_t step);

@@ -1,20 +1,7 @@
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/clock.h"
 #include "base/json.h"
 #include "train/run.h"
-
-/* Not getrusage, whose peak starts from the parent's. */
-static int64_t peak_resident_bytes(void) {
-    FILE *status = fopen("/proc/self/status", "re");
-    int64_t kibibytes = 0;
-    for (char line[256]; status && fgets(line, sizeof line, status);)
-        if (strncmp(line, "VmHWM:", 6) == 0) kibibytes = strtoll(line + 6, NULL, 10);
-    if (status) fclose(status);
-    return kibibytes * 1024;
-}
+#include "train/snapshot.h"
 
 static lk_status add_records(lk_run *run, lk_arena *arena, lk_save_options *save) {
     lk_lead *lead = run->lead;
@@ -28,7 +15,7 @@ static lk_status add_records(lk_run *run, lk_arena *arena, lk_save_options *save
 lk_status lk_run_save(lk_run *run) {
     const lk_options *options = run->options;
     if (run->saved_step == run->state.step) return lk_ok();
-    if (!run->peak_before_save) run->peak_before_save = peak_resident_bytes();
+    if (!run->peak_before_save) run->peak_before_save = lk_peak_resident_bytes();
     double began = lk_clock_seconds();
     lk_arena arena = {0};
     lk_save_options save = {.step = run->state.step,
@@ -48,6 +35,7 @@ lk_status lk_run_save(lk_run *run) {
     if (run->lead && run->state.skipped_in_a_row == 0)
         status = lk_prune_checkpoints(options->save, options->keep_checkpoints);
     LK_TRY(lk_coll_agree(run->comm, status));
+    LK_TRY(lk_take_snapshot(run->job, run->engine.trace));
     return lk_trace_flush(run->engine.trace);
 }
 
@@ -104,7 +92,7 @@ lk_status lk_run_finish(lk_run *run) {
         lk_arena_allocate(&run->job->arena, lk_comm_world_size(run->comm), sizeof *peaks);
     lk_status status = lk_coll_agree(run->comm, peaks ? lk_ok() : lk_out_of_memory());
     if (status.code || !peaks) return status;
-    peaks[lk_comm_rank(run->comm)] = (rank_peaks){run->peak_before_save, peak_resident_bytes()};
+    peaks[lk_comm_rank(run->comm)] = (rank_peaks){run->peak_before_save, lk_peak_resident_bytes()};
     lk_coll_all_gather(run->comm, LK_PURPOSE_CONTROL, peaks, sizeof *peaks);
     return lk_coll_agree(run->comm, lead ? write_summary(run, peaks) : lk_ok());
 }

@@ -5,6 +5,7 @@
 #include "base/integers.h"
 #include "base/tensor_table.h"
 #include "train/forecast.h"
+#include "train/job_record.h"
 #include "train/run.h"
 
 /* If the hosts were reordered, rank 0 would go on from an old checkpoint, or start over. */
@@ -96,6 +97,7 @@ static lk_status open_folder(lk_run *run) {
     LK_TRY(lk_tidy_checkpoints(folder, run->saved_step));
     LK_TRY(lk_write_file(lk_path_join(folder, "config.yaml").text, lead->recipe.bytes,
                          lead->recipe.size));
+    LK_TRY(lk_write_job_record(run->job, &run->engine, &run->state));
     return lk_metrics_open(&lead->metrics, folder, lk_max(0, run->saved_step));
 }
 
@@ -129,8 +131,8 @@ lk_status lk_run_start(lk_run *run) {
     LK_TRY(lk_coll_agree(comm, run->lead ? open_folder(run) : lk_ok()));
     if (options->ckpt_writers == LK_OPTION_WRITERS_ALL)
         LK_TRY(lk_explain(lk_check_shared_folder(comm, options->save), "--ckpt-writers all"));
-    if (options->trace)
-        LK_TRY(lk_trace_open(comm, &engine->workload.dist.table, options->save, &engine->trace));
+    LK_TRY(lk_trace_open(comm, &engine->workload.dist.table, options->trace ? options->save : NULL,
+                         &engine->trace));
     if (run->lead) announce(run);
 
     double began = lk_clock_seconds();

@@ -11,17 +11,15 @@
 
 enum { FLUSH_AT = 1 << 15, EVENTS_PER_MESSAGE = 1 << 10 };
 
-typedef struct event {
-    lk_span span;          /* 0 for a collective */
-    lk_ledger_entry entry; /* a span uses its step, start and end */
-} event;
+typedef lk_trace_event event;
 
 struct lk_trace {
     lk_comm *comm;
     const lk_tensor_table *table;
+    lk_step_trace latest;
+
     double origin;
-    int64_t step;
-    event *events;
+    event *events; /* NULL without --trace */
     int64_t count, capacity;
     bool overflowed;
     event message[EVENTS_PER_MESSAGE];
@@ -31,7 +29,31 @@ struct lk_trace {
     int64_t written;
 };
 
+const char *lk_trace_event_name(const event *noted) {
+    static const char *const span_names[] = {NULL,     "forward",    "backward", "gradient sync",
+                                             "update", "validation", "save"};
+    return noted->span ? span_names[noted->span] : lk_purpose_name(noted->entry.purpose);
+}
+
+static bool is_part_of_a_step(const event *noted) {
+    if (noted->span) return noted->span <= LK_SPAN_UPDATE;
+    return noted->entry.purpose != LK_PURPOSE_CONTROL &&
+           noted->entry.purpose < LK_PURPOSE_EVALUATION;
+}
+
+static void keep_in_step(lk_step_trace *step, const event *noted) {
+    /* A micro-batch's two spans come after its collectives, so places are kept for them. */
+    bool fits = step->count < LK_MOST_STEP_EVENTS - (noted->span ? 0 : 2);
+    if (!step->ended && (!fits || noted->span == LK_SPAN_UPDATE)) {
+        step->ended = fits ? noted->entry.end : step->events[step->count - 1].entry.end;
+        step->whole = fits;
+    }
+    if (fits) step->events[step->count++] = *noted;
+}
+
 static void keep(lk_trace *trace, event noted) {
+    if (is_part_of_a_step(&noted)) keep_in_step(&trace->latest, &noted);
+    if (!trace->events) return;
     if (trace->count == trace->capacity) { /* only if one step makes more than FLUSH_AT events */
         event *more = realloc(trace->events, 2 * (size_t)trace->capacity * sizeof *more);
         trace->overflowed |= !more;
@@ -49,11 +71,19 @@ static void keep_collective(void *trace, const lk_ledger_entry *entry) {
 }
 
 void lk_trace_step(lk_trace *trace, int64_t step) {
-    if (trace) trace->step = step;
+    if (!trace) return;
+    trace->latest.step = step;
+    trace->latest.began = lk_clock_seconds();
+    trace->latest.ended = 0;
+    trace->latest.count = 0;
 }
 
 void lk_trace_span(lk_trace *trace, lk_span span, double start, double end) {
-    if (trace) keep(trace, (event){span, {.step = trace->step, .start = start, .end = end}});
+    if (trace) keep(trace, (event){span, {.step = trace->latest.step, .start = start, .end = end}});
+}
+
+const lk_step_trace *lk_trace_latest_step(const lk_trace *trace) {
+    return &trace->latest;
 }
 
 bool lk_trace_is_filling_up(const lk_trace *trace) {
@@ -98,14 +128,12 @@ static json_t *ledger_row(const lk_trace *trace, int rank, const lk_ledger_entry
 }
 
 static void write_event(lk_trace *trace, int rank, const event *noted) {
-    static const char *const span_names[] = {NULL,     "forward",    "backward", "gradient sync",
-                                             "update", "validation", "save"};
     const lk_ledger_entry *entry = &noted->entry;
+    const char *name = lk_trace_event_name(noted);
     if (noted->span) {
-        add_slice(trace, rank, 0, span_names[noted->span], entry->start, entry);
+        add_slice(trace, rank, 0, name, entry->start, entry);
         return;
     }
-    const char *name = lk_purpose_name(entry->purpose);
     json_t *row = ledger_row(trace, rank, entry);
     /* Transfers overlap each other, which only asynchronous events may do. */
     json_int_t id = trace->written;
@@ -144,9 +172,9 @@ lk_status lk_trace_open(lk_comm *comm, const lk_tensor_table *table, const char 
     made->comm = comm;
     made->table = table;
     made->capacity = 2 * FLUSH_AT;
-    made->events = calloc((size_t)made->capacity, sizeof *made->events);
-    lk_status status = made->events ? lk_ok() : lk_out_of_memory();
-    if (!status.code && lk_comm_rank(comm) == 0) status = open_files(made, folder);
+    if (folder) made->events = calloc((size_t)made->capacity, sizeof *made->events);
+    lk_status status = made->events || !folder ? lk_ok() : lk_out_of_memory();
+    if (made->events && lk_comm_rank(comm) == 0) status = open_files(made, folder);
     LK_TRY(lk_coll_agree(comm, status));
     /* All ranks have just left one collective, which aligns their clocks to about its latency. */
     made->origin = lk_clock_seconds();
@@ -190,7 +218,7 @@ static lk_status finish_files(lk_trace *trace) {
 }
 
 lk_status lk_trace_flush(lk_trace *trace) {
-    if (!trace) return lk_ok();
+    if (!trace || !trace->events) return lk_ok();
     lk_comm_wait_all(trace->comm);
     lk_comm_set_ledger(trace->comm, NULL, NULL); /* the ledger's own transport is not in it */
     for (int rank = 0; rank < lk_comm_world_size(trace->comm); rank++)

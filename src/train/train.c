@@ -24,7 +24,7 @@ static lk_status run_to_the_end(lk_run *run) {
 
 lk_status lk_train(lk_job *job, const lk_train_hooks *hooks, lk_train_result *result) {
     *result = (lk_train_result){.valid_loss = NAN};
-    lk_lead lead = {.lock = -1, .metrics.file = -1};
+    lk_lead lead = {.lock = -1};
     lk_run run = {.job = job,
                   .comm = job->comm,
                   .options = job->options,

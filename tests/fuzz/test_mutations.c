@@ -85,11 +85,18 @@ static void stored_weights_survive_mutation(void **state) {
     check_target(&fuzz_checkpoint);
 }
 
+static void a_runs_records_survive_mutation(void **state) {
+    (void)state;
+    check_target(&fuzz_report);
+    check_target(&fuzz_events);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(token_files_survive_mutation),
         scratch_test(tokenizers_and_text_survive_mutation),
         scratch_test(stored_weights_survive_mutation),
+        scratch_test(a_runs_records_survive_mutation),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
