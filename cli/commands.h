@@ -11,6 +11,8 @@ const lk_reporter *terminal_reporter(void);
 
 /* The cores that this process may use, by its affinity and its cgroup's quota. */
 int usable_cores(void);
+/* --threads, or else all those cores. */
+int threads_for(const lk_options *options);
 /* Bytes of memory, by what is installed and its cgroup's limit. */
 int64_t usable_memory(void);
 

@@ -93,3 +93,7 @@ int usable_cores(void) {
     return (int)fmax(1,
                      floor(fmin(cores, cgroup_core_quota("/proc/self/cgroup", "/sys/fs/cgroup"))));
 }
+
+int threads_for(const lk_options *options) {
+    return options->threads > 0 ? (int)options->threads : usable_cores();
+}

@@ -12,11 +12,13 @@
 #include "model/predictor.h"
 #include "model/sampling.h"
 #include "store/model_folder.h"
+#include "train/run_folder.h"
 #include "train/workload.h"
 
 typedef struct generation {
     const lk_options *options;
     lk_arena arena;
+    lk_path path; /* of the folder that --model stands for */
     lk_model_folder *folder;
     lk_tokenizer *tokenizer;
     lk_predictor *predictor;
@@ -28,12 +30,12 @@ typedef struct generation {
 static lk_status open_tokenizer(generation *self) {
     const lk_options *options = self->options;
     if (options->tokenizer) return lk_open_named_tokenizer(options->tokenizer, &self->tokenizer);
-    if (!lk_folder_has_tokenizer(options->model))
+    if (!lk_folder_has_tokenizer(self->path.text))
         return lk_fail(
             LK_BAD_INPUT,
             "%s has no tokenizer; name the one that its tokens came from with --tokenizer",
-            options->model);
-    return lk_tokenizer_open(options->model, &self->tokenizer);
+            self->path.text);
+    return lk_tokenizer_open(self->path.text, &self->tokenizer);
 }
 
 /* The model's own, and the tokenizer's, which is the one that training appends. */
@@ -77,8 +79,9 @@ static lk_status encode_prompt(generation *self) {
 
 static lk_status prepare(generation *self) {
     const lk_options *options = self->options;
+    LK_TRY(lk_find_weights(options->model, terminal_reporter(), &self->path));
     /* No reporter: a folder's notes, such as the one on dropout, concern training. */
-    LK_TRY(lk_model_folder_open(options->model, NULL, &self->folder));
+    LK_TRY(lk_model_folder_open(self->path.text, NULL, &self->folder));
     const lk_model_config *model = lk_model_folder_config(self->folder);
     self->vocabulary = (int32_t)model->vocabulary;
     LK_TRY(open_tokenizer(self));
@@ -90,8 +93,7 @@ static lk_status prepare(generation *self) {
     lk_predictor_config config = {.model = *model,
                                   .weights = lk_model_folder_weights(self->folder),
                                   .device = lk_device_kind_of(options),
-                                  .threads =
-                                      options->threads > 0 ? (int)options->threads : usable_cores(),
+                                  .threads = threads_for(options),
                                   .longest_text = self->prompt_length + options->max_tokens};
     return lk_predictor_create(&config, &self->predictor);
 }
@@ -128,7 +130,7 @@ static lk_status continue_prompt(generation *self, lk_text_writer *output) {
         if (token < 0)
             return lk_fail(LK_BAD_INPUT,
                            "%s gives logits that are not finite; did its training diverge?",
-                           options->model);
+                           self->path.text);
         if (ends_text(self, token)) break;
         int64_t size;
         const char *bytes = lk_tokenizer_bytes(self->tokenizer, token, &size);

@@ -4,7 +4,6 @@
 #include "comm/launch.h"
 #include "commands.h"
 #include "options/help.h"
-#include "train/run_folder.h"
 
 static int print_help(const lk_command *command, FILE *to) {
     lk_arena arena = {0};
@@ -19,10 +18,7 @@ static lk_status run_alone(lk_options *options) {
     if (options->command == LK_COMMAND_PLAN) return command_plan(options);
     if (options->command == LK_COMMAND_TOKENIZE) return command_tokenize(options);
     if (options->command == LK_COMMAND_REPORT) return command_report(options);
-    lk_path folder;
-    LK_TRY(lk_find_weights(options->model, terminal_reporter(), &folder));
-    options->model = lk_arena_format(&options->arena, "%s", folder.text);
-    return options->model ? command_generate(options) : lk_out_of_memory();
+    return command_generate(options);
 }
 
 static int run(lk_options *options, lk_status parsed, char **arguments) {
@@ -42,9 +38,15 @@ static int run(lk_options *options, lk_status parsed, char **arguments) {
 }
 
 int main(int count, char **arguments) {
-    if (count < 2) return print_help(NULL, stderr), 2;
+    if (count < 2) {
+        print_help(NULL, stderr);
+        return 2;
+    }
     const char *first = arguments[1];
-    if (!strcmp(first, "--version")) return printf("lockstep %s\n", LK_VERSION), report(lk_ok());
+    if (!strcmp(first, "--version")) {
+        printf("lockstep %s\n", LK_VERSION);
+        return report(lk_ok());
+    }
     bool wants_help = !strcmp(first, "--help") || !strcmp(first, "-h") || !strcmp(first, "help");
     if (wants_help && count == 2) return print_help(NULL, stdout);
 

@@ -13,7 +13,7 @@ lk_status command_tokenize(lk_options *options) {
         .tokenizer = tokenizer,
         .encoding = options->encoding,
         .keep_line_endings = options->keep_line_endings,
-        .threads = options->threads > 0 ? (int)options->threads : usable_cores(),
+        .threads = threads_for(options),
         .reporter = terminal_reporter(),
     };
     int64_t count = 0;

@@ -3,8 +3,10 @@
  *   prepare.c    rank 0 opens the files, settles the recipe and decides where to start
  *   resume.c     holds a checkpoint against the recipe
  *   start.c      all ranks build the engine and get the weights
- *   loop.c       the steps
- *   save.c       checkpoints, the final model and the summary */
+ *   announce.c   rank 0 says what is about to run
+ *   loop.c       the steps, whose bookkeeping is in measure.c
+ *   save.c       checkpoints
+ *   finish.c     the final model and the summary */
 #ifndef LK_TRAIN_RUN_H
 #define LK_TRAIN_RUN_H
 
@@ -62,6 +64,9 @@ lk_status lk_run_prepare(lk_run *run);
 lk_status lk_run_find_checkpoint(lk_run *run, lk_run_state *stored);
 /* Rank 0. Refuses a checkpoint of another recipe; otherwise takes its place in the run. */
 lk_status lk_run_resume(lk_run *run, const lk_run_state *stored);
+
+/* Rank 0, once the engine is built. */
+void lk_run_announce(const lk_run *run);
 
 /* The rest are collective. */
 
