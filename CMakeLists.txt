@@ -24,6 +24,7 @@ endif()
 
 include(cmake/flags.cmake)
 include(cmake/mpi.cmake)
+include(cmake/cuda.cmake)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)

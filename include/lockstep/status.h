@@ -10,12 +10,13 @@ extern "C" {
 
 typedef enum lk_code {
     LK_OK = 0,
-    LK_BAD_INPUT,   /* options, arguments or files that cannot be used */
-    LK_MISUSE,      /* a call out of order; it changed nothing */
-    LK_NO_MEMORY,   /* the host or the device ran out of memory */
-    LK_IO_FAILED,   /* the system refused a read or a write */
-    LK_COMM_FAILED, /* a rank died, stalled or cannot be reached: end the job */
-    LK_DIVERGED     /* training keeps producing numbers that are not finite */
+    LK_BAD_INPUT,    /* options, arguments or files that cannot be used */
+    LK_MISUSE,       /* a call out of order; it changed nothing */
+    LK_NO_MEMORY,    /* the host or the device ran out of memory */
+    LK_IO_FAILED,    /* the system refused a read or a write */
+    LK_COMM_FAILED,  /* a rank died, stalled or cannot be reached: end the job */
+    LK_DIVERGED,     /* training keeps producing numbers that are not finite */
+    LK_DEVICE_FAILED /* a GPU or its driver reported an error */
 } lk_code;
 
 typedef struct lk_status {

@@ -3,8 +3,11 @@
 #ifndef LK_BASE_EXACT_SUM_H
 #define LK_BASE_EXACT_SUM_H
 
+#include <math.h>
 #include <stdint.h>
 #include <string.h>
+
+#include "base/gpu_too.h"
 
 enum { LK_EXACT_LIMBS = 64 };
 
@@ -13,7 +16,7 @@ typedef struct lk_exact_sum {
     int64_t not_finite;            /* terms that were infinite or NaN */
 } lk_exact_sum;
 
-static inline void lk_exact_add(lk_exact_sum *sum, float term) {
+LK_GPU_TOO static inline void lk_exact_add(lk_exact_sum *sum, float term) {
     uint32_t bits;
     memcpy(&bits, &term, sizeof bits);
     uint32_t exponent = bits >> 23 & 0xff;
@@ -29,6 +32,13 @@ static inline void lk_exact_add(lk_exact_sum *sum, float term) {
 void lk_exact_merge(lk_exact_sum *sum, const lk_exact_sum *other);
 
 /* NaN if any term was not finite. */
-double lk_exact_value(const lk_exact_sum *sum);
+LK_GPU_TOO static inline double lk_exact_value(const lk_exact_sum *sum) {
+    if (sum->not_finite) return NAN;
+    double value = 0;
+    /* Largest first, so that terms which cancel do so before they can swamp the small ones. */
+    for (int i = LK_EXACT_LIMBS - 1; i >= 0; i--)
+        value += ldexp((double)sum->limbs[i], 4 * i - 150);
+    return value;
+}
 
 #endif

@@ -4,19 +4,21 @@
 
 #include <stdint.h>
 
-static inline int64_t lk_min(int64_t a, int64_t b) {
+#include "base/gpu_too.h"
+
+LK_GPU_TOO static inline int64_t lk_min(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
-static inline int64_t lk_max(int64_t a, int64_t b) {
+LK_GPU_TOO static inline int64_t lk_max(int64_t a, int64_t b) {
     return a > b ? a : b;
 }
 
-static inline int64_t lk_divide_up(int64_t value, int64_t divisor) {
+LK_GPU_TOO static inline int64_t lk_divide_up(int64_t value, int64_t divisor) {
     return (value + divisor - 1) / divisor;
 }
 
-static inline int64_t lk_round_up(int64_t value, int64_t multiple) {
+LK_GPU_TOO static inline int64_t lk_round_up(int64_t value, int64_t multiple) {
     return lk_divide_up(value, multiple) * multiple;
 }
 

@@ -5,11 +5,13 @@
 
 #include <stdint.h>
 
+#include "base/gpu_too.h"
+
 /* The key of the stream that `name` draws from under `seed`. */
 uint64_t lk_random_key(uint64_t seed, const char *name);
 
 /* The SplitMix64 sequence that starts at `key`. */
-static inline uint64_t lk_random_bits(uint64_t key, uint64_t index) {
+LK_GPU_TOO static inline uint64_t lk_random_bits(uint64_t key, uint64_t index) {
     uint64_t bits = key + (index + 1) * 0x9e3779b97f4a7c15ULL;
     bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9ULL;
     bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebULL;

@@ -18,7 +18,8 @@ __attribute__((format(printf, 2, 3))) lk_status lk_explain(lk_status status, con
 
 /* Inline, so that static analysis sees that it is a failure. */
 static inline lk_status lk_out_of_memory(void) {
-    return (lk_status){LK_NO_MEMORY, "out of memory"};
+    lk_status status = {LK_NO_MEMORY, "out of memory"};
+    return status;
 }
 
 /* Returns a failure to the caller. Only for functions that have nothing to clean up. */

@@ -54,6 +54,15 @@ struct lk_device {
 /* What lk_device_create will allocate for its own use. Pure: `lockstep plan` calls it. */
 int64_t lk_device_scratch_bytes(const lk_device_config *config);
 
+/* All zero for the host's kinds, which use its memory. */
+typedef struct lk_device_room {
+    int64_t free_bytes, total_bytes; /* of the GPU that this rank takes */
+    int count;                       /* GPUs on this host */
+} lk_device_room;
+
+/* Fails as lk_device_create would if there is no such device. */
+lk_status lk_device_memory(const lk_device_config *config, lk_device_room *room);
+
 lk_status lk_device_create(const lk_device_config *config, lk_device **device);
 
 /* Accepts NULL. Free what was allocated first. */

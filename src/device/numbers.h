@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/gpu_too.h"
+
 typedef enum lk_number_type { LK_FP32, LK_BF16 } lk_number_type;
 
 /* The upper half of a float. */
@@ -19,7 +21,7 @@ static inline void *lk_skip(lk_number_type type, const void *numbers, int64_t co
     return (char *)numbers + lk_number_bytes(type, count);
 }
 
-static inline float lk_widen(lk_bf16 number) {
+LK_GPU_TOO static inline float lk_widen(lk_bf16 number) {
     uint32_t bits = (uint32_t)number << 16;
     float value;
     memcpy(&value, &bits, sizeof value);
@@ -27,7 +29,7 @@ static inline float lk_widen(lk_bf16 number) {
 }
 
 /* To the nearest, and ties to even. Adding to a NaN's bits could carry it into a number. */
-static inline lk_bf16 lk_narrow(float value) {
+LK_GPU_TOO static inline lk_bf16 lk_narrow(float value) {
     uint32_t bits;
     memcpy(&bits, &value, sizeof bits);
     uint32_t rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;

@@ -1,35 +1,10 @@
 /* Each tuned operation is close to the reference, and has the same bits on every instruction set
  * of this processor and on any number of threads. */
-#include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "device/compare.h"
 #include "device/cpu/kernels.h"
-#include "device/trial.h"
 #include "support/support.h"
-
-static void assert_close(const trial *run, const trial *oracle, double tolerance, int variant) {
-    assert_int_equal(run->buffer_count, oracle->buffer_count);
-    for (int b = 0; b < run->buffer_count; b++) {
-        const struct trial_buffer *buffer = &run->buffers[b];
-        const float *expected = oracle->buffers[b].values;
-        if (buffer->type == LK_FP32 && memcmp(buffer->values, oracle->buffers[b].values,
-                                              (size_t)buffer->count * sizeof(float)) == 0)
-            continue;
-        double largest = 0;
-        for (int64_t i = 0; i < buffer->count; i++)
-            largest = fmax(largest, fabsf(expected[i]));
-        /* Two roundings to bf16, since some cases feed one result into the next. */
-        double allowed = (buffer->type == LK_BF16 ? tolerance + 0x1p-7 : tolerance) * largest;
-        for (int64_t i = 0; i < buffer->count; i++) {
-            float value = lk_number_at(buffer->type, buffer->values, i);
-            if (!(fabsf(value - expected[i]) <= allowed))
-                fail_msg("%s, type %d, variant %d, buffer %d, element %lld: %.9g, expected %.9g",
-                         run->device->name, run->type, variant, b, (long long)i, value,
-                         expected[i]);
-        }
-    }
-}
 
 static void check_variant(const trial_case *subject, int variant, lk_number_type type) {
     const lk_kernels *usable[LK_MAX_ISAS];
@@ -39,7 +14,7 @@ static void check_variant(const trial_case *subject, int variant, lk_number_type
     if (type == LK_BF16) {
         trial plain = {.kind = LK_DEVICE_REFERENCE, .type = type};
         subject->run(&plain, variant);
-        assert_close(&plain, &oracle, subject->tolerance, variant);
+        assert_close(&plain, &oracle, subject, variant);
         trial_end(&plain);
     }
     uint64_t first = 0;
@@ -50,7 +25,7 @@ static void check_variant(const trial_case *subject, int variant, lk_number_type
             trial run = {.kind = LK_DEVICE_CPU, .threads = threads, .type = type};
             subject->run(&run, variant);
             assert_contains(run.device->name, usable[isa]->name);
-            assert_close(&run, &oracle, subject->tolerance, variant);
+            assert_close(&run, &oracle, subject, variant);
             if (isa == 0 && threads == 1) first = trial_fingerprint(&run);
             if (trial_fingerprint(&run) != first)
                 fail_msg("%s, variant %d: other bits on %d threads", run.device->name, variant,
@@ -64,7 +39,7 @@ static void check_variant(const trial_case *subject, int variant, lk_number_type
 static void check_case(void **state) {
     const trial_case *subject = *state;
     for (int variant = 0; variant < subject->variants; variant++)
-        for (lk_number_type type = LK_FP32; type <= LK_BF16; type++)
+        for (lk_number_type type = LK_FP32; type <= (subject->flat ? LK_FP32 : LK_BF16); type++)
             check_variant(subject, variant, type);
 }
 

@@ -25,6 +25,7 @@ const lk_operations *trial_begin(trial *run, lk_device_limits limits) {
         memset(cpu->shared, 0xff, (size_t)(lk_device_scratch_bytes(&config) - cpu->widening.bytes));
         if (cpu->widening.scratch) memset(cpu->widening.scratch, 0xff, (size_t)cpu->widening.bytes);
     }
+    if (run->prepare) run->prepare(run->device);
     return run->device->ops;
 }
 
@@ -36,7 +37,11 @@ static size_t pages_for(int64_t bytes) {
     return (size_t)lk_round_up(bytes, (int64_t)page_size());
 }
 
-static void *guarded(trial *run, lk_number_type type, int64_t count) {
+static int64_t bytes_of(const struct trial_buffer *buffer) {
+    return lk_number_bytes(buffer->type, buffer->count);
+}
+
+static struct trial_buffer *guarded(trial *run, lk_number_type type, int64_t count) {
     size_t bytes = pages_for(lk_number_bytes(type, count));
     char *memory =
         mmap(NULL, bytes + page_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -44,31 +49,66 @@ static void *guarded(trial *run, lk_number_type type, int64_t count) {
             "cannot map a buffer");
     require(run->buffer_count < TRIAL_BUFFERS, "too many buffers");
     void *values = lk_skip(type, memory + bytes, -count);
-    run->buffers[run->buffer_count++] = (struct trial_buffer){values, count, type};
-    return values;
+    struct trial_buffer *buffer = &run->buffers[run->buffer_count++];
+    *buffer = (struct trial_buffer){values, values, count, type, false};
+    if (run->kind == LK_DEVICE_CUDA) {
+        char *allocated = run->device->ops->allocate(run->device, run->shift + bytes_of(buffer));
+        require(allocated, run->device->failure.code ? run->device->failure.message : "no memory");
+        buffer->on_device = allocated + run->shift;
+    }
+    return buffer;
 }
 
 void trial_end(trial *run) {
     for (int i = 0; i < run->buffer_count; i++) {
         const struct trial_buffer *buffer = &run->buffers[i];
-        size_t bytes = pages_for(lk_number_bytes(buffer->type, buffer->count));
-        munmap((char *)lk_skip(buffer->type, buffer->values, buffer->count) - bytes,
-               bytes + page_size());
+        size_t bytes = pages_for(bytes_of(buffer));
+        munmap((char *)buffer->values + bytes_of(buffer) - bytes, bytes + page_size());
+        if (run->kind == LK_DEVICE_CUDA)
+            run->device->ops->release(run->device, (char *)buffer->on_device - run->shift,
+                                      run->shift + bytes_of(buffer));
     }
     lk_device_destroy(run->device);
 }
 
+static const struct trial_buffer *find(const trial *run, const void *on_device) {
+    int b = run->buffer_count - 1;
+    while (b > 0 && run->buffers[b].on_device != on_device)
+        b--;
+    require(run->buffers[b].on_device == on_device, "not the start of a buffer");
+    return &run->buffers[b];
+}
+
+void *trial_on_host(trial *run, const void *buffer) {
+    return find(run, buffer)->values;
+}
+
+void trial_upload(trial *run, const void *buffer) {
+    const struct trial_buffer *found = find(run, buffer);
+    run->device->ops->upload(run->device, found->on_device, found->values, bytes_of(found));
+}
+
+void trial_download(trial *run) {
+    for (int b = 0; b < run->buffer_count; b++) {
+        const struct trial_buffer *buffer = &run->buffers[b];
+        run->device->ops->download(run->device, buffer->values, buffer->on_device,
+                                   bytes_of(buffer));
+    }
+    require(run->device->failure.code == LK_OK, run->device->failure.message);
+}
+
 static void *noise(trial *run, lk_number_type type, bool rounded, int64_t count, float spread) {
-    void *values = guarded(run, type, count);
+    const struct trial_buffer *buffer = guarded(run, type, count);
     uint64_t key = lk_random_key((uint64_t)run->buffer_count, "trial");
     for (int64_t i = 0; i < count; i++) {
         float value = spread * lk_random_bell(key, (uint64_t)i);
         if (type == LK_BF16)
-            ((lk_bf16 *)values)[i] = lk_narrow(value);
+            ((lk_bf16 *)buffer->values)[i] = lk_narrow(value);
         else
-            ((float *)values)[i] = rounded ? lk_widen(lk_narrow(value)) : value;
+            ((float *)buffer->values)[i] = rounded ? lk_widen(lk_narrow(value)) : value;
     }
-    return values;
+    trial_upload(run, buffer->on_device);
+    return buffer->on_device;
 }
 
 float *trial_floats(trial *run, int64_t count, float spread) {
@@ -80,7 +120,14 @@ void *trial_numbers(trial *run, int64_t count, float spread) {
 }
 
 int32_t *trial_integers(trial *run, int64_t count) {
-    return guarded(run, LK_FP32, count);
+    struct trial_buffer *buffer = guarded(run, LK_FP32, count);
+    buffer->integers = true;
+    return buffer->on_device;
+}
+
+lk_exact_sum *trial_exact_sum(trial *run) {
+    char *room = (char *)trial_integers(run, sizeof(lk_exact_sum) / sizeof(int32_t) + 1);
+    return (lk_exact_sum *)(room + (uintptr_t)room % sizeof(int64_t));
 }
 
 uint64_t trial_fingerprint(const trial *run) {

@@ -5,19 +5,25 @@
 
 #include "device/device.h"
 
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
+
 enum { TRIAL_BUFFERS = 32 };
 
 typedef struct trial {
     lk_device_kind kind;
     int threads;
     lk_number_type type;
-    bool rounded; /* in fp32, from the inputs that bf16 gets: an oracle for that */
+    bool rounded;                 /* in fp32, from the inputs that bf16 gets: an oracle for that */
+    int64_t shift;                /* bytes by which a GPU's buffers are moved off their alignment */
+    void (*prepare)(lk_device *); /* if set, called on the new device */
     lk_device *device;
     int buffer_count;
     struct trial_buffer {
-        void *values;
+        void *values;    /* on the host */
+        void *on_device; /* the same, unless that is a GPU */
         int64_t count;
         lk_number_type type;
+        bool integers;
     } buffers[TRIAL_BUFFERS];
 } trial;
 
@@ -25,12 +31,21 @@ typedef struct trial {
 const lk_operations *trial_begin(trial *run, lk_device_limits limits);
 void trial_end(trial *run);
 
-/* Values within 3.5 * spread of zero. Touching the float after the last one is a fault. */
+/* Buffers in device memory.
+ * Values within 3.5 * spread of zero. Touching the float after the last one is a fault. */
 float *trial_floats(trial *run, int64_t count, float spread);
 /* The same in the trial's type. */
 void *trial_numbers(trial *run, int64_t count, float spread);
 /* Zeros, with the same guard. */
 int32_t *trial_integers(trial *run, int64_t count);
+/* An empty one. */
+lk_exact_sum *trial_exact_sum(trial *run);
+
+/* The host's copy of a buffer. Changes to it reach the device by trial_upload. */
+void *trial_on_host(trial *run, const void *buffer);
+void trial_upload(trial *run, const void *buffer);
+/* Brings the host's copies of all buffers up to date. */
+void trial_download(trial *run);
 
 /* A hash of every bit of every buffer. */
 uint64_t trial_fingerprint(const trial *run);
@@ -41,9 +56,14 @@ typedef struct trial_case {
     void (*run)(trial *run, int variant);
     int variants;
     double tolerance; /* against the reference, as a share of a buffer's largest value */
+    bool flat;        /* it has only one type */
+    bool multiplies;  /* a GPU's bits depend on whether its buffers start on 16 bytes */
+    bool chains;      /* with bf16, what one product passes to the next may be rounded */
 } trial_case;
 
 extern const trial_case trial_cases[];
 extern const int trial_case_count;
+extern const trial_case gpu_cases[];
+extern const int gpu_case_count;
 
 #endif

@@ -5,6 +5,14 @@
 #include <cuda_runtime.h>
 #include <float.h>
 
+template <int WORDS> void store_words(void *global, const uint32_t (&words)[WORDS]) {
+    struct alignas(sizeof words) vector {
+        uint32_t words[WORDS];
+    };
+    for (int i = 0; i < WORDS; i++)
+        static_cast<vector *>(global)->words[i] = words[i];
+}
+
 template <int BYTES> void copy_async(void *shared, const void *global, bool wanted) {
     static_assert(BYTES == 4 || BYTES == 8 || BYTES == 16, "the sizes of cp.async");
     emulated_copy_async(shared, global, BYTES, wanted ? BYTES : 0);

@@ -1,0 +1,65 @@
+# Decides whether the CUDA back end is built, and says so in LOCKSTEP_HAS_CUDA.
+set(LOCKSTEP_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
+set_property(CACHE LOCKSTEP_CUDA PROPERTY STRINGS AUTO ON OFF)
+set(LOCKSTEP_HAS_CUDA OFF CACHE INTERNAL "")
+string(TOUPPER "${LOCKSTEP_CUDA}" cuda_wanted)
+if(NOT cuda_wanted MATCHES "^(AUTO|ON|OFF|TRUE|FALSE|1|0)$")
+  message(FATAL_ERROR "LOCKSTEP_CUDA is '${LOCKSTEP_CUDA}'; choose AUTO, ON or OFF")
+endif()
+if(NOT cuda_wanted OR LOCKSTEP_SANITIZE OR LOCKSTEP_FUZZ)
+  return()
+endif()
+
+# enable_language cannot fail softly, so nvcc is tried first. This also finds a host compiler that
+# it refuses.
+find_program(LOCKSTEP_NVCC NAMES ${CMAKE_CUDA_COMPILER} $ENV{CUDACXX} nvcc
+  HINTS ${CUDAToolkit_ROOT} ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
+set(cuda_obstacle "nvcc is not on the PATH")
+if(LOCKSTEP_NVCC)
+  if(NOT CMAKE_CUDA_HOST_COMPILER AND DEFINED ENV{CUDAHOSTCXX})
+    set(CMAKE_CUDA_HOST_COMPILER $ENV{CUDAHOSTCXX})
+  endif()
+  list(TRANSFORM CMAKE_CUDA_HOST_COMPILER PREPEND -ccbin= OUTPUT_VARIABLE cuda_host)
+  set(cuda_probe ${PROJECT_BINARY_DIR}/CMakeFiles/probe.cu)
+  file(WRITE ${cuda_probe} "#if __CUDACC_VER_MAJOR__ < 12\n#error CUDA 12 or later is needed\n"
+    "#elif !__has_include(<cublas_v2.h>)\n#error the headers of cuBLAS are missing\n#endif\n")
+  execute_process(COMMAND ${LOCKSTEP_NVCC} ${cuda_host} -arch=sm_80 -E ${cuda_probe}
+    RESULT_VARIABLE cuda_refused OUTPUT_QUIET ERROR_VARIABLE cuda_complaint)
+  set(cuda_obstacle "")
+  if(cuda_refused)
+    set(cuda_obstacle "${LOCKSTEP_NVCC} cannot be used:\n${cuda_complaint}")
+  endif()
+endif()
+if(cuda_obstacle)
+  unset(LOCKSTEP_NVCC CACHE)
+  if(NOT cuda_wanted STREQUAL AUTO)
+    message(FATAL_ERROR "LOCKSTEP_CUDA is ON, but ${cuda_obstacle}")
+  endif()
+  message(STATUS "Building without CUDA: ${cuda_obstacle}")
+  return()
+endif()
+
+if(NOT CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_COMPILER ${LOCKSTEP_NVCC})
+endif()
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "GPUs to compile for; later ones take PTX")
+endif()
+enable_language(CUDA)
+find_package(CUDAToolkit REQUIRED)
+set(LOCKSTEP_HAS_CUDA ON CACHE INTERNAL "")
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_STANDARD_REQUIRED ON)
+
+# The kernels need nothing of the C++ library, so programs go on linking as C.
+set(CMAKE_CUDA_RUNTIME_LIBRARY None)
+set(CMAKE_CUDA_LINKER_PREFERENCE 0)
+set(CMAKE_CUDA_LINKER_PREFERENCE_PROPAGATES 0)
+set(CMAKE_CUDA_IMPLICIT_LINK_LIBRARIES "")
+set(cuda_flags -Xcompiler=-fno-exceptions,-fno-rtti,-fno-threadsafe-statics,-Wall,-Wextra)
+
+list(APPEND cuda_flags --fmad=false) # a multiply-add is fused only where the source says so
+if(LOCKSTEP_WERROR)
+  list(APPEND cuda_flags --Werror=all-warnings)
+endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")

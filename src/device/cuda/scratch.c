@@ -1,0 +1,41 @@
+#include "device/cuda/scratch.h"
+
+#include "base/integers.h"
+#include "device/cuda/cuda.h"
+
+/* Each chunk of logits reads and writes the head's whole gradient, so small ones are slow. */
+enum { MOST_LOGIT_BYTES = 256 << 20, MOST_HEAD_ROWS = 4096 };
+
+/* For the partial results of a sum of many terms. */
+enum { LEAST_SCRATCH = 256 << 10 };
+
+int64_t lk_gpu_logit_stride(int64_t vocabulary) {
+    return lk_round_up(lk_max(vocabulary, 1), 64);
+}
+
+int64_t lk_gpu_head_rows(int64_t vocabulary, lk_number_type type) {
+    int64_t row_bytes = lk_number_bytes(type, lk_gpu_logit_stride(vocabulary));
+    return lk_max(1, lk_min(MOST_HEAD_ROWS, MOST_LOGIT_BYTES / row_bytes));
+}
+
+static int64_t head_bytes(const lk_device_limits *limits) {
+    int64_t stride = lk_gpu_logit_stride(limits->vocabulary);
+    int64_t rows = lk_min(limits->rows, lk_gpu_head_rows(limits->vocabulary, limits->type));
+    return lk_max(lk_number_bytes(limits->type, rows * stride), lk_number_bytes(LK_FP32, stride));
+}
+
+int64_t lk_gpu_scratch_bytes(const lk_device_limits *limits) {
+    int64_t widest = lk_min(limits->widest, LK_GPU_MOST_JOINED);
+    int64_t joined = lk_min(widest * widest, LK_GPU_MOST_JOINED);
+    int64_t biases = LK_GPU_BIAS_BANDS * limits->widest;
+    int64_t norms = 2 * LK_GPU_NORM_BANDS * lk_max(limits->hidden, limits->head_size);
+    int64_t attention = (2 * limits->heads + 1) * limits->rows;
+    int64_t floats = lk_max(lk_max(joined, biases), lk_max(norms, attention));
+    int64_t bytes = lk_max(lk_number_bytes(LK_FP32, floats), head_bytes(limits));
+    return lk_round_up(lk_max(bytes, LEAST_SCRATCH), 256);
+}
+
+int64_t lk_cuda_scratch_bytes(const lk_device_config *config) {
+    return lk_gpu_scratch_bytes(&config->limits) +
+           (config->limits.rows > 0 ? LK_GPU_BLAS_WORKSPACE : 0);
+}

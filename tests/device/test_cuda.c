@@ -1,0 +1,232 @@
+/* The CUDA device, on a GPU or on the emulation: every operation is close to the reference and
+ * repeats bit for bit wherever its buffers lie. Without a GPU the program is skipped. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "device/compare.h"
+#include "device/cuda/cuda.h"
+#include "device/cuda/gpu.h"
+#include "support/support.h"
+
+enum { SKIPPED = 77 };
+
+static void fill_scratch_with_nan(lk_device *device) {
+    lk_gpu *gpu = lk_gpu_of(device);
+    assert_int_equal(cudaMemsetAsync(gpu->scratch, 0xff, (size_t)gpu->scratch_bytes, gpu->stream),
+                     cudaSuccess);
+}
+
+static trial gpu_trial(lk_number_type type, int64_t shift) {
+    return (trial){
+        .kind = LK_DEVICE_CUDA, .type = type, .shift = shift, .prepare = fill_scratch_with_nan};
+}
+
+static void check_variant(const trial_case *subject, int variant, lk_number_type type) {
+    trial oracle = {.kind = LK_DEVICE_REFERENCE, .rounded = type == LK_BF16};
+    /* Sharding moves tensors by multiples of 128 bytes, and a shard may start at any float. */
+    trial run = gpu_trial(type, 0), moved = gpu_trial(type, subject->multiplies ? 128 : 4);
+    subject->run(&oracle, variant);
+    subject->run(&run, variant);
+    trial_download(&run);
+    assert_close(&run, &oracle, subject, variant);
+    uint64_t bits = trial_fingerprint(&run);
+    trial_end(&run);
+    trial_end(&oracle);
+    subject->run(&moved, variant);
+    trial_download(&moved);
+    if (trial_fingerprint(&moved) != bits) fail_msg("variant %d: other bits on a repeat", variant);
+    trial_end(&moved);
+}
+
+static void check_case(void **state) {
+    const trial_case *subject = *state;
+    for (int variant = 0; variant < subject->variants; variant++) {
+        check_variant(subject, variant, LK_FP32);
+        if (!subject->flat) check_variant(subject, variant, LK_BF16);
+    }
+}
+
+/* The fingerprint of two parts' results, with `gap` numbers between their weights. */
+static uint64_t linear_bits(int64_t gap) {
+    enum { ROWS = 40, INPUTS = 64, OUTPUTS = 32, PART = INPUTS * OUTPUTS };
+    trial run = gpu_trial(LK_BF16, 0);
+    const lk_operations *ops = trial_begin(&run, (lk_device_limits){.rows = ROWS, .widest = 64});
+    lk_bf16 *weights = trial_numbers(&run, 2 * PART, 1), *y = trial_numbers(&run, ROWS * 64, 1);
+    float *dweights = trial_floats(&run, 2 * PART, 1);
+    lk_bf16 *apart = ops->allocate(run.device, lk_number_bytes(LK_BF16, 2 * PART + gap));
+    float *dapart = ops->allocate(run.device, lk_number_bytes(LK_FP32, 2 * PART + gap));
+    lk_linear_args args = {ROWS, INPUTS, trial_numbers(&run, ROWS * INPUTS, 1), .part_count = 2,
+                           .type = LK_BF16};
+    for (int p = 0; p < 2; p++) {
+        int64_t at = p * (PART + gap);
+        ops->copy(run.device, apart + at, weights + p * PART, PART * sizeof *weights);
+        args.parts[p] = (lk_linear_part){OUTPUTS, apart + at, .dweight = dapart + at};
+    }
+    ops->linear(run.device, &args, NULL, y);
+    ops->linear_backward(run.device, &args, y, trial_numbers(&run, ROWS * INPUTS, 1));
+    for (int p = 0; p < 2; p++)
+        ops->copy(run.device, dweights + p * PART, args.parts[p].dweight, PART * sizeof *dweights);
+    trial_download(&run);
+    uint64_t bits = trial_fingerprint(&run);
+    ops->release(run.device, apart, lk_number_bytes(LK_BF16, 2 * PART + gap));
+    ops->release(run.device, dapart, lk_number_bytes(LK_FP32, 2 * PART + gap));
+    trial_end(&run);
+    return bits;
+}
+
+static void parts_give_the_same_bits_side_by_side_and_apart(void **state) {
+    (void)state;
+    assert_int_equal(linear_bits(0), linear_bits(64));
+}
+
+static void squares_that_are_not_finite_are_counted(void **state) {
+    (void)state;
+    trial run = gpu_trial(LK_FP32, 0);
+    const lk_operations *ops = trial_begin(&run, (lk_device_limits){0});
+    float *x = trial_floats(&run, 9000, 1);
+    ops->upload(run.device, x + 70, &(float){NAN}, sizeof *x);
+    ops->upload(run.device, x + 8999, &(float){1e30F}, sizeof *x);
+    lk_exact_sum *on_device = trial_exact_sum(&run), total;
+    ops->sum_squares(run.device, x, 9000, on_device);
+    ops->download(run.device, &total, on_device, sizeof total);
+    assert_int_equal(total.not_finite, 2);
+    trial_end(&run);
+}
+
+static lk_device *flat_device(int local_rank) {
+    lk_device *device = NULL;
+    assert_ok(
+        lk_device_create(&(lk_device_config){LK_DEVICE_CUDA, .local_rank = local_rank}, &device));
+    return device;
+}
+
+static void transfers_may_be_larger_than_the_ring(void **state) {
+    (void)state;
+    enum { COUNT = 5 * LK_GPU_RING_SLOTS * LK_GPU_SLOT_BYTES / 8 + 3, PIECE = 100003 };
+    lk_device *device = flat_device(0);
+    int32_t *host = test_malloc(COUNT * sizeof *host);
+    int32_t *memory = device->ops->allocate(device, COUNT * sizeof *memory);
+    assert_int_equal((uintptr_t)memory % 256, 0);
+    device->ops->download(device, host, memory + COUNT - 1, sizeof *host);
+    assert_int_equal(host[0], 0);
+    for (int32_t first = 0; first < COUNT; first += PIECE) { /* all from the same host memory */
+        int64_t count = lk_min(PIECE, COUNT - first);
+        for (int32_t i = 0; i < count; i++)
+            host[i] = first + i;
+        device->ops->upload(device, memory + first, host, count * (int64_t)sizeof *host);
+    }
+    device->ops->download(device, host, memory, COUNT * sizeof *host);
+    for (int32_t i = 0; i < COUNT; i++)
+        if (host[i] != i) fail_msg("element %d is %d", i, host[i]);
+    assert_ok(device->failure);
+    test_free(host);
+    device->ops->release(device, memory, COUNT * sizeof *memory);
+    lk_device_destroy(device);
+}
+
+static void running_out_of_memory_leaves_the_device_usable(void **state) {
+    (void)state;
+    lk_device_room room;
+    assert_ok(lk_device_memory(&(lk_device_config){.kind = LK_DEVICE_CUDA}, &room));
+    assert_in_range(room.free_bytes, 1, room.total_bytes);
+    lk_device *device = flat_device(0), *other = device;
+    assert_null(device->ops->allocate(device, 8 * room.total_bytes));
+    assert_int_equal(cudaGetLastError(), cudaSuccess);
+    lk_device_config huge = {LK_DEVICE_CUDA, .limits = {.rows = 1, .hidden = room.total_bytes}};
+    assert_fails(lk_device_create(&huge, &other), LK_NO_MEMORY, "MiB of scratch: out of memory");
+    assert_null(other);
+    float *x = device->ops->allocate(device, sizeof *x), value = 3;
+    device->ops->upload(device, x, &value, sizeof value);
+    device->ops->combine(device, x, 1, x, 1, x, 1);
+    device->ops->download(device, &value, x, sizeof value);
+    assert_true(value == 6);
+    device->ops->release(device, x, sizeof *x);
+    lk_device_destroy(device);
+}
+
+static void a_rank_takes_its_gpu_by_remainder(void **state) {
+    (void)state;
+    lk_device_room room;
+    assert_ok(lk_device_memory(&(lk_device_config){.kind = LK_DEVICE_CUDA}, &room));
+    lk_device *device = flat_device(3 * room.count);
+    assert_int_equal(lk_cuda_ordinal(device), 0);
+    lk_device_destroy(device);
+}
+
+static void the_first_failure_sticks(void **state) {
+    (void)state;
+    lk_device *device = flat_device(0);
+    float *x = device->ops->allocate(device, 256), value = 3;
+    device->ops->upload(device, x, &value, sizeof value);
+    lk_attention_args beyond_limits = {.rows = 1 << 20, .heads = 1, .kv_heads = 1, .head_size = 1};
+    device->ops->attention_backward(device, &beyond_limits, x, x, x, x);
+    device->ops->linear(device, &(lk_linear_args){1, 1, x, .part_count = 1}, NULL, x);
+    device->ops->download(device, &value, x, sizeof value);
+    assert_fails(device->failure, LK_MISUSE, "attention needs 12582912 bytes of scratch");
+    assert_true(value == 0);
+    assert_null(device->ops->allocate(device, 256));
+    cudaStream_t stream = lk_cuda_stream(device);
+    while (cudaStreamQuery(stream) == cudaErrorNotReady) /* or nothing would be freed */
+        continue;
+    device->ops->release(device, x, 256);
+    lk_device_destroy(device);
+}
+
+static bool give_up(void *calls) {
+    ++*(int *)calls;
+    return false;
+}
+
+static void a_wait_ends_when_the_caller_gives_up(void **state) {
+    (void)state;
+    enum { BYTES = 1 << 20 };
+    lk_device *device = flat_device(0);
+    char *memory = device->ops->allocate(device, BYTES), byte = 0;
+    int calls = 0;
+    device->keep_waiting = give_up;
+    device->poll_context = &calls;
+    for (int attempt = 0; attempt < 1000 && calls == 0; attempt++) { /* a GPU may be too quick */
+        device->ops->zero(device, memory, BYTES);
+        device->ops->download(device, &byte, memory, 1);
+    }
+    assert_int_equal(calls, 1);
+    assert_fails(device->failure, LK_COMM_FAILED, "gave up waiting");
+    while (cudaStreamQuery(lk_cuda_stream(device)) == cudaErrorNotReady)
+        continue;
+    device->ops->release(device, memory, BYTES);
+    lk_device_destroy(device);
+}
+
+static int run_cases(const trial_case *cases, int count) {
+    int failed = 0;
+    for (const trial_case *subject = cases; subject < cases + count; subject++) {
+        const struct CMUnitTest tests[] = {
+            {.name = subject->name, .test_func = check_case, .initial_state = (void *)subject}};
+        failed += cmocka_run_group_tests_name(subject->name, tests, NULL, NULL);
+    }
+    return failed;
+}
+
+/* An argument picks tests by name, with * and ? as wildcards. */
+int main(int argc, char **argv) {
+    lk_device_room room;
+    lk_status status = lk_device_memory(&(lk_device_config){.kind = LK_DEVICE_CUDA}, &room);
+    if (status.code != LK_OK) {
+        fprintf(stderr, "%s\n", status.message);
+        return status.code == LK_BAD_INPUT ? SKIPPED : 1;
+    }
+    if (argc > 1) cmocka_set_test_filter(argv[1]);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(transfers_may_be_larger_than_the_ring),
+        cmocka_unit_test(running_out_of_memory_leaves_the_device_usable),
+        cmocka_unit_test(a_rank_takes_its_gpu_by_remainder),
+        cmocka_unit_test(the_first_failure_sticks),
+        cmocka_unit_test(a_wait_ends_when_the_caller_gives_up),
+        cmocka_unit_test(squares_that_are_not_finite_are_counted),
+        cmocka_unit_test(parts_give_the_same_bits_side_by_side_and_apart),
+    };
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    return failed + run_cases(trial_cases, trial_case_count) + run_cases(gpu_cases, gpu_case_count);
+}
