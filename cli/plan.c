@@ -18,21 +18,24 @@ enum { STAGES = 4 };
 typedef struct figure {
     const char *label, *key;
     size_t offset;
+    bool optional; /* the table leaves it out where it is 0 */
 } figure;
 
 static const figure figures[] = {
-    {"weights", "weight_bytes", offsetof(lk_rank_forecast, held.weights)},
-    {"gradients", "gradient_bytes", offsetof(lk_rank_forecast, held.gradients)},
-    {"optimizer state", "optimizer_bytes", offsetof(lk_rank_forecast, held.optimizer)},
-    {"gradients going out", "gradient_pool_bytes", offsetof(lk_rank_forecast, held.gradient_pool)},
-    {"gradients coming in", "inbox_bytes", offsetof(lk_rank_forecast, held.inbox)},
-    {"gathered weights", "weight_pool_bytes", offsetof(lk_rank_forecast, held.weight_pool)},
-    {"activations", "activation_bytes", offsetof(lk_rank_forecast, activation_bytes)},
-    {"scratch and process", "other_bytes", offsetof(lk_rank_forecast, other_bytes)},
-    {"peak", "peak_bytes", offsetof(lk_rank_forecast, peak_bytes)},
-    {"sent per step", "bytes_sent_per_step", offsetof(lk_rank_forecast, bytes_sent)},
+    {"weights", "weight_bytes", offsetof(lk_rank_forecast, held.weights), false},
+    {"gradients", "gradient_bytes", offsetof(lk_rank_forecast, held.gradients), false},
+    {"optimizer state", "optimizer_bytes", offsetof(lk_rank_forecast, held.optimizer), false},
+    {"gradients going out", "gradient_pool_bytes", offsetof(lk_rank_forecast, held.gradient_pool),
+     false},
+    {"gradients coming in", "inbox_bytes", offsetof(lk_rank_forecast, held.inbox), false},
+    {"gathered weights", "weight_pool_bytes", offsetof(lk_rank_forecast, held.weight_pool), false},
+    {"activations", "activation_bytes", offsetof(lk_rank_forecast, activation_bytes), false},
+    {"scratch and process", "other_bytes", offsetof(lk_rank_forecast, other_bytes), false},
+    {"peak", "peak_bytes", offsetof(lk_rank_forecast, peak_bytes), false},
+    {"of it on the GPU", "gpu_bytes", offsetof(lk_rank_forecast, gpu_bytes), true},
+    {"sent per step", "bytes_sent_per_step", offsetof(lk_rank_forecast, bytes_sent), false},
     {"and per outer step", "bytes_sent_per_outer_step",
-     offsetof(lk_rank_forecast, outer_bytes_sent)},
+     offsetof(lk_rank_forecast, outer_bytes_sent), true},
 };
 enum { FIGURES = sizeof figures / sizeof *figures };
 
@@ -50,8 +53,8 @@ typedef struct stage_plan {
 
 typedef struct job_plan {
     const lk_options *options;
-    int world, ranks_per_host;
-    double host_bytes;
+    int world, sharers;  /* ranks in the job, and in one host or GPU */
+    double memory_bytes; /* of that host or GPU; 0 if it is not known */
     stage_plan stages[STAGES];
     int lowest_fitting; /* or -1 */
 } job_plan;
@@ -81,7 +84,7 @@ static lk_status plan_stage(lk_arena *arena, const job_plan *job, const lk_workl
     stage->ranks = lk_arena_allocate(arena, job->world, sizeof *stage->ranks);
     if (!stage->ranks) return lk_out_of_memory();
     stage->fits = true;
-    double on_host = 0;
+    double shared = 0;
     for (int rank = 0; rank < job->world; rank++) {
         lk_rank_forecast forecast = lk_forecast_rank(&stage->forecast, rank);
         for (int f = 0; f < FIGURES; f++) {
@@ -89,13 +92,22 @@ static lk_status plan_stage(lk_arena *arena, const job_plan *job, const lk_workl
                 *(const int64_t *)((const char *)&forecast + figures[f].offset);
             stage->most.of[f] = lk_max(stage->most.of[f], stage->ranks[rank].of[f]);
         }
-        on_host = (rank % job->ranks_per_host ? on_host : 0) + (double)forecast.peak_bytes;
-        stage->fits &= on_host <= job->host_bytes;
+        shared = (rank % job->sharers ? shared : 0) + (double)lk_scarce_bytes(&forecast);
+        stage->fits &= shared <= job->memory_bytes;
     }
     if (options->gflops == 0) return lk_ok();
     lk_machine machine = {options->gflops * 1e9, options->link_gbit * 1e9 / 8,
                           options->latency_us * 1e-6};
     return lk_estimate_time(&stage->forecast, &machine, &stage->time);
+}
+
+/* A plan for GPUs may well be made on a machine without one. */
+static double memory_bytes_of(const lk_options *options) {
+    lk_device_room room = {0};
+    if (options->memory_gib > 0) return options->memory_gib * (1 << 30);
+    if (lk_device_memory(&(lk_device_config){.kind = lk_device_kind_of(options)}, &room).code)
+        return 0;
+    return (double)(room.count ? room.total_bytes : usable_memory());
 }
 
 static lk_status make_plan(lk_arena *arena, lk_options *options, job_plan *job) {
@@ -104,13 +116,13 @@ static lk_status make_plan(lk_arena *arena, lk_options *options, job_plan *job) 
     int world = (int)lk_max(options->world_size, lk_max(1, options->hosts.count));
     /* With --memory-gib and no hosts, the question is what one rank needs. */
     int hosts = options->hosts.count ? options->hosts.count : options->memory_gib > 0 ? world : 1;
+    bool on_gpus = lk_device_kind_of(options) == LK_DEVICE_CUDA;
     *job = (job_plan){.options = options,
                       .world = world,
-                      .ranks_per_host = (int)lk_divide_up(world, hosts),
-                      .host_bytes = options->memory_gib > 0 ? options->memory_gib * (1 << 30)
-                                                            : (double)usable_memory(),
+                      .sharers = on_gpus ? 1 : (int)lk_divide_up(world, hosts),
+                      .memory_bytes = memory_bytes_of(options),
                       .lowest_fitting = -1};
-    int64_t threads = options->threads ? options->threads : usable_cores() / job->ranks_per_host;
+    int64_t threads = options->threads ? options->threads : usable_cores() / job->sharers;
     lk_model_config model;
     lk_workload workload;
     LK_TRY(lk_settle_workers(options, world, 0));
@@ -182,7 +194,8 @@ static void print_table(const job_plan *job) {
         if (job->stages[number].possible) printf("      stage %d", number);
     printf("\n");
     double values[STAGES];
-    for (int f = 0; f < (job->options->local_steps ? FIGURES : FIGURES - 1); f++) {
+    for (int f = 0; f < FIGURES; f++) {
+        if (figures[f].optional && job->stages[job->options->zero_stage].most.of[f] == 0) continue;
         for (int number = 0; number < STAGES; number++)
             values[number] = (double)job->stages[number].most.of[f] / (1 << 20);
         print_row(job, figures[f].label, values, 1);
@@ -194,8 +207,12 @@ static void print_table(const job_plan *job) {
         print_row(job, row ? "estimated efficiency, %" : "estimated step, seconds", values,
                   row ? 0 : 3);
     }
-    printf("\nWith %d rank%s in %.3g GiB, ", job->ranks_per_host,
-           job->ranks_per_host == 1 ? "" : "s", job->host_bytes / (1 << 30));
+    if (job->memory_bytes == 0) {
+        printf("\nNo GPU is here; give --memory-gib to see which stages fit one.\n");
+        return;
+    }
+    printf("\nWith %d rank%s in %.3g GiB, ", job->sharers, job->sharers == 1 ? "" : "s",
+           job->memory_bytes / (1 << 30));
     if (job->lowest_fitting >= 0)
         printf("the lowest stage that fits is %d.\n", job->lowest_fitting);
     else

@@ -45,35 +45,58 @@ lk_rank_forecast lk_forecast_rank(const lk_forecast *forecast, int rank) {
     bool computes = lk_first_micro_batch(rank, world, plan->workers) < workload->micro_batches;
     if (!computes) result.held.gradient_pool = result.held.weight_pool = 0;
     result.activation_bytes = computes ? forecast->activation_bytes : 0;
-    result.other_bytes = (computes ? forecast->scratch_bytes : 0) + result.sent[LK_PURPOSE_TOKENS] +
-                         lk_feed_packet_bytes(workload, world, rank) +
-                         plan->largest_bucket * (int64_t)sizeof(float) + process_bytes +
-                         result.held.workspace + (world > 1 ? mpi_bytes : 0);
     const lk_dist_memory *held = &result.held;
-    result.peak_bytes = held->weights + held->gradients + held->optimizer + held->gradient_pool +
-                        held->inbox + held->weight_pool + result.activation_bytes +
-                        result.other_bytes;
+    bool on_gpu = workload->device.kind == LK_DEVICE_CUDA;
+    int64_t scratch = (computes ? forecast->scratch_bytes : 0) + held->workspace;
+    int64_t on_device = held->weights + held->gradients + held->optimizer + held->gradient_pool +
+                        held->inbox + held->weight_pool + result.activation_bytes + scratch;
+    int64_t on_host = result.sent[LK_PURPOSE_TOKENS] + lk_feed_packet_bytes(workload, world, rank) +
+                      plan->largest_bucket * (int64_t)sizeof(float) + process_bytes +
+                      (world > 1 ? mpi_bytes : 0);
+    if (on_gpu && workload->backend == LK_BACKEND_MPI) on_host += lk_comm_staging_bytes(world);
+    result.other_bytes = scratch + on_host;
+    result.peak_bytes = on_device + on_host;
+    result.gpu_bytes = on_gpu ? on_device : 0;
     return result;
 }
 
-static lk_status host_gibibytes(const lk_job *job, const lk_workload *workload, int stage,
-                                double *gibibytes) {
-    int world = lk_comm_world_size(job->comm);
+/* The memory that this rank shares with others: its host's, or its GPU's. */
+typedef struct shared_memory {
+    const lk_job *job;
+    int gpus; /* on the host; 0 for a run on CPUs */
+    double gibibytes;
+} shared_memory;
+
+static bool shares(const shared_memory *memory, int rank) {
+    const lk_job *job = memory->job;
+    if (!lk_job_shares_host(job, rank)) return false;
+    int apart = lk_job_local_rank(job, rank) - lk_job_local_rank(job, lk_comm_rank(job->comm));
+    return memory->gpus == 0 || apart % memory->gpus == 0;
+}
+
+static lk_status gibibytes_in(const shared_memory *memory, const lk_workload *workload, int stage,
+                              double *gibibytes) {
+    int world = lk_comm_world_size(memory->job->comm);
     lk_arena arena = {0};
     lk_forecast forecast;
     lk_status status = lk_forecast_create(&arena, workload, stage, world, &forecast);
     *gibibytes = 0;
-    for (int rank = 0; rank < world && !status.code; rank++)
-        if (lk_job_shares_host(job, rank))
-            *gibibytes += (double)lk_forecast_rank(&forecast, rank).peak_bytes / (1 << 30);
+    for (int rank = 0; rank < world && !status.code; rank++) {
+        if (!shares(memory, rank)) continue;
+        lk_rank_forecast of_rank = lk_forecast_rank(&forecast, rank);
+        *gibibytes += (double)lk_scarce_bytes(&of_rank) / (1 << 30);
+    }
     lk_arena_free(&arena);
     return status;
 }
 
 /* The mildest change that fits: a higher stage, then recomputation as well. */
-static lk_status refuse(const lk_job *job, lk_workload workload, double needed, double limit) {
+static lk_status refuse(const shared_memory *memory, lk_workload workload, double needed) {
     const lk_sharding *sharding = &workload.dist.sharding;
-    char way_out[160] = "use more hosts, a smaller --micro-batch-size or a smaller model";
+    char way_out[160];
+    snprintf(way_out, sizeof way_out,
+             "use more %s, a smaller --micro-batch-size or a smaller model",
+             memory->gpus ? "GPUs" : "hosts");
     int attempts = workload.shape.use == LK_TRAIN ? 2 : 1;
     bool found = false;
     for (int recompute = 0; recompute < attempts && !found; recompute++) {
@@ -81,23 +104,28 @@ static lk_status refuse(const lk_job *job, lk_workload workload, double needed, 
         for (int stage = sharding->stage; stage <= (sharding->sync_once_per_step ? 1 : 3) && !found;
              stage++) {
             double instead = 0;
-            LK_TRY(host_gibibytes(job, &workload, stage, &instead));
-            found = instead <= limit;
+            LK_TRY(gibibytes_in(memory, &workload, stage, &instead));
+            found = instead <= memory->gibibytes;
             if (found)
                 snprintf(way_out, sizeof way_out, "--zero-stage %d%s would need %.3g GiB", stage,
                          recompute ? " --recompute-activations" : "", instead);
         }
     }
     return lk_fail(LK_BAD_INPUT,
-                   "the ranks on %s need %.3g GiB of memory, and it has %.3g GiB; %s "
+                   "the ranks on %s%s need %.3g GiB of %smemory, and it has %.3g GiB; %s "
                    "(see lockstep plan)",
-                   job->hosts[lk_comm_rank(job->comm)].name, needed, limit, way_out);
+                   memory->gpus ? "one GPU of " : "",
+                   memory->job->hosts[lk_comm_rank(memory->job->comm)].name, needed,
+                   memory->gpus ? "GPU " : "", memory->gibibytes, way_out);
 }
 
 lk_status lk_check_memory(const lk_job *job, const lk_workload *workload) {
-    double limit = job->options->memory_gib > 0 ? job->options->memory_gib
-                                                : (double)job->memory_bytes / (1 << 30);
+    lk_device_room room;
+    LK_TRY(lk_device_memory(&workload->device, &room));
+    int64_t bytes = room.count ? room.free_bytes : job->memory_bytes;
+    double given = job->options->memory_gib;
+    shared_memory memory = {job, room.count, given > 0 ? given : (double)bytes / (1 << 30)};
     double needed = 0;
-    LK_TRY(host_gibibytes(job, workload, workload->dist.sharding.stage, &needed));
-    return needed <= limit ? lk_ok() : refuse(job, *workload, needed, limit);
+    LK_TRY(gibibytes_in(&memory, workload, workload->dist.sharding.stage, &needed));
+    return needed <= memory.gibibytes ? lk_ok() : refuse(&memory, *workload, needed);
 }

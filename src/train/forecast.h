@@ -24,13 +24,21 @@ typedef struct lk_rank_forecast {
     int64_t other_bytes; /* scratch of kernels and optimizer, samples, a bucket for saving, and the
                             process */
     int64_t peak_bytes;
+    int64_t
+        gpu_bytes; /* the part of the peak that is a GPU's, without what NVIDIA's libraries take */
     int64_t sent[LK_PURPOSE_COUNT], bytes_sent; /* per step */
     int64_t outer_bytes_sent; /* in addition, in a step that ends with an outer step */
 } lk_rank_forecast;
 
 lk_rank_forecast lk_forecast_rank(const lk_forecast *forecast, int rank);
 
-/* Refuses a workload whose ranks on this host need more than it has, and says what would fit. */
+/* What has to fit: the GPU's part if there is one. */
+static inline int64_t lk_scarce_bytes(const lk_rank_forecast *rank) {
+    return rank->gpu_bytes ? rank->gpu_bytes : rank->peak_bytes;
+}
+
+/* Refuses a workload whose ranks on this host or GPU need more than it has, and says what would
+ * fit. */
 lk_status lk_check_memory(const lk_job *job, const lk_workload *workload);
 
 typedef struct lk_machine {

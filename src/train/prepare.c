@@ -78,8 +78,10 @@ lk_status lk_run_prepare(lk_run *run) {
     LK_TRY(lk_settle_workers(options, lk_comm_world_size(run->comm), lead->stored.workers));
     LK_TRY(lk_settle_batch(options));
     LK_TRY(settle_model(run, &stored));
-    lk_workload unused; /* to refuse a bad shape or --freeze before any long tokenizing */
-    LK_TRY(lk_workload_create(&run->job->arena, options, &run->outset.model, 1, 1, &unused));
+    /* A bad shape or --freeze, or a missing GPU, is refused before any long tokenizing. */
+    lk_workload workload;
+    LK_TRY(lk_workload_create(&run->job->arena, options, &run->outset.model, 1, 1, &workload));
+    LK_TRY(lk_device_memory(&workload.device, &(lk_device_room){0}));
     LK_TRY(open_data(run));
     LK_TRY(settle_length(run));
     if (options->grad_sync == LK_OPTION_SYNC_STEP)

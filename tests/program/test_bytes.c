@@ -228,6 +228,24 @@ static void a_plan_beyond_the_memory_is_refused_with_a_way_out_that_works(void *
     run("%s --zero-stage 1", tight);
 }
 
+static void a_plan_for_gpus_needs_none(void **state) {
+    (void)state;
+    const char *command = PLAN WIDE "--num-layers 24 --world-size 2 --device cuda --bf16";
+    json_t *plan = parse_json(run("%s", command)->output);
+    json_t *staged = parse_json(run("%s --backend mpi", command)->output);
+    double on_gpu = planned(plan, 0, "gpu_bytes");
+    assert_true(on_gpu > 10 * number_in(plan, "parameters"));
+    assert_true(on_gpu < planned(plan, 0, "peak_bytes"));
+    assert_true(planned(staged, 0, "gpu_bytes") == on_gpu);
+    assert_true(planned(staged, 0, "peak_bytes") > planned(plan, 0, "peak_bytes"));
+    json_t *tight =
+        parse_json(run("%s --memory-gib %.9f", command, 1.01 * on_gpu / (1 << 30))->output);
+    assert_int_equal(number_in(tight, "lowest_stage_that_fits"), 2);
+    json_decref(plan);
+    json_decref(staged);
+    json_decref(tight);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         program_test(planned_bytes_equal_the_ledger),
@@ -235,6 +253,7 @@ int main(void) {
         program_test(bf16_halves_the_weights_and_their_gather),
         program_test(thirty_two_ranks_send_what_the_formula_says),
         program_test(each_bucket_is_reduced_once_per_round_and_the_trace_has_all_ranks),
+        program_test(a_plan_for_gpus_needs_none),
         program_test(sizes_beyond_32_bits_are_exact),
         program_test(a_plan_beyond_the_memory_is_refused_with_a_way_out_that_works),
     };
