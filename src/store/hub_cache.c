@@ -101,6 +101,7 @@ lk_status lk_open_named_tokenizer(const char *name, lk_tokenizer **tokenizer) {
     bool means_a_file = lk_is_file(name) || strstr(name, ".json") || !is_model_name(name);
     if (means_a_file || strcmp(name, "bytes") == 0) return lk_tokenizer_open(name, tokenizer);
     lk_path folder;
-    LK_TRY(lk_explain(lk_find_model_folder(name, &folder), "no such tokenizer"));
+    LK_TRY(lk_explain(lk_find_model_folder(name, &folder),
+                      "--tokenizer takes `bytes`, a tokenizer.json or a model"));
     return lk_tokenizer_open(folder.text, tokenizer);
 }
