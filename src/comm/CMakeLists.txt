@@ -15,13 +15,19 @@ if(NOT LOCKSTEP_HAS_CUDA)
 endif()
 target_sources(lockstep PRIVATE ${staging_sources})
 
-# Only the header: the library is loaded when a job first needs it.
+# Building takes only the header. The library is loaded when a job first needs it.
 get_target_property(toolkit_folders CUDA::cudart_static INTERFACE_INCLUDE_DIRECTORIES)
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${NCCL_ROOT} ENV NCCL_ROOT ${toolkit_folders}
   PATH_SUFFIXES include DOC "The folder that holds nccl.h")
 if(NCCL_INCLUDE_DIR)
   target_sources(lockstep PRIVATE ${nccl_sources})
   target_include_directories(lockstep SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+  find_file(NCCL_FILE libnccl.so.2 HINTS ${NCCL_INCLUDE_DIR}/.. PATH_SUFFIXES lib lib64
+    NO_DEFAULT_PATH DOC "The NCCL to load if the dynamic loader finds none")
+  if(NCCL_FILE)
+    set_property(SOURCE cuda/nccl_setup.c TARGET_DIRECTORY lockstep
+      PROPERTY COMPILE_DEFINITIONS LK_NCCL_FILE="${NCCL_FILE}")
+  endif()
 else()
   message(WARNING "nccl.h was not found, so several GPUs will need --backend mpi. "
     "Install NCCL, or set NCCL_ROOT.")

@@ -11,11 +11,16 @@
 /* 2.14, the first with non-blocking communicators. */
 enum { OLDEST_VERSION = 21400 };
 
+/* The library that lay beside nccl.h, which need not be on the dynamic loader's path. */
+#ifndef LK_NCCL_FILE
+#define LK_NCCL_FILE NULL
+#endif
+
 #define SYMBOL(name)                                                                               \
     { "nccl" #name, offsetof(lk_nccl_functions, name) }
 
 static lk_status load_library(lk_nccl_link *link) {
-    static const char *const files[] = {"libnccl.so.2", NULL};
+    static const char *const files[] = {"libnccl.so.2", LK_NCCL_FILE, NULL};
     static const lk_symbol symbols[] = {SYMBOL(GetVersion),
                                         SYMBOL(GetUniqueId),
                                         SYMBOL(CommInitRankConfig),
