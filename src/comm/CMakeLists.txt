@@ -3,11 +3,9 @@ target_sources(lockstep PRIVATE
 
 set(staging_sources cuda/staging.c)
 set(nccl_sources cuda/guard.c cuda/nccl_link.c cuda/nccl_setup.c)
-if(EXISTS ${PROJECT_SOURCE_DIR}/src/device/cuda/cuda.h)
 foreach(source ${staging_sources} ${nccl_sources})
   set_property(GLOBAL APPEND PROPERTY LOCKSTEP_GPU_SOURCES ${CMAKE_CURRENT_SOURCE_DIR}/${source})
 endforeach()
-endif()
 
 if(NOT LOCKSTEP_HAS_CUDA)
   target_sources(lockstep PRIVATE cuda/without_cuda.c cuda/without_nccl.c)

@@ -26,7 +26,8 @@ static void *keep_watch(void *argument) {
         lk_sleep(tick_seconds);
         /* The time for which the whole process was stopped is not the host's fault. */
         double slept = fmin(lk_clock_seconds() - before, 10 * tick_seconds);
-        if ((guard->microseconds_left -= (int64_t)(slept * 1e6)) < 0) lk_guard_trip(guard);
+        atomic_fetch_sub(&guard->microseconds_left, (int64_t)(slept * 1e6));
+        if (atomic_load(&guard->microseconds_left) < 0) lk_guard_trip(guard);
     }
     if (guard->tripped) {
         wait_for_host_to_leave(guard);

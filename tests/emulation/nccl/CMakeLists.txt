@@ -3,9 +3,6 @@ add_library(emulated_nccl SHARED calls.c communicator.c exchange.c)
 target_link_libraries(emulated_nccl PUBLIC emulated_cudart MPI::MPI_C)
 set_target_properties(emulated_nccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2)
 
-if(NOT EXISTS ${PROJECT_SOURCE_DIR}/src/device/cuda/cuda.h)
-  return()
-endif()
 add_library(gpu_ranks OBJECT gpu_ranks.c ../../dist/toy.c)
 target_link_libraries(gpu_ranks PUBLIC test_support emulated_nccl)
 
