@@ -1,8 +1,9 @@
-"""One rank of the PyTorch peer: the same fp32 training step as Lockstep's.
+"""One rank of the PyTorch peer: the same training step as Lockstep's, in fp32 or under autocast.
 
 It is PyTorch as a careful user writes it: fused QKV and gate/up projections,
 scaled_dot_product_attention, fused AdamW, clipping, and optionally torch.compile.
-It prints one JSON object, with each step's seconds and the process's peak memory.
+It prints one JSON object, with each step's seconds and the process's peak memory,
+or on a GPU the most that its tensors held.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import os
 import re
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -117,6 +119,10 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--steps", type=int, default=8)
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("--bf16", action="store_true")
+    parser.add_argument("--batch", type=int, help="instead of the shape's")
+    parser.add_argument("--sequence", type=int, help="instead of the shape's")
     parser.add_argument("--rank", type=int, default=0)
     parser.add_argument("--ranks", type=int, default=1)
     parser.add_argument("--store", help="a new file, through which the ranks find each other")
@@ -127,7 +133,12 @@ def main() -> None:
         store = f"file://{options.store}"
         dist.init_process_group("gloo", store, rank=options.rank, world_size=options.ranks)
     shape = SHAPES[options.shape]
-    model = Model(shape)
+    shape = replace(
+        shape, batch=options.batch or shape.batch, sequence=options.sequence or shape.sequence
+    )
+    on_gpu = options.device == "cuda"
+    with torch.device(options.device):
+        model = Model(shape)
     assert sum(parameter.numel() for parameter in model.parameters()) == shape.parameters
     wrapped, optimizer = distribute(model, options.mode)
     forward: Callable[[Tensor], Tensor] = torch.compile(wrapped) if options.compile else wrapped
@@ -136,12 +147,17 @@ def main() -> None:
     for _ in range(options.steps):
         tokens = torch.randint(shape.vocabulary, (shape.batch // options.ranks, shape.sequence + 1))
         start = time.perf_counter()
-        forward(tokens).backward()
+        with torch.autocast(options.device, torch.bfloat16, enabled=options.bf16):
+            loss = forward(tokens.to(options.device))
+        loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         optimizer.zero_grad()
+        if on_gpu:
+            torch.cuda.synchronize()
         seconds.append(time.perf_counter() - start)
-    print(json.dumps({"step_seconds": seconds, "peak_bytes": peak_bytes()}), flush=True)
+    peak = torch.cuda.max_memory_allocated() if on_gpu else peak_bytes()
+    print(json.dumps({"step_seconds": seconds, "peak_bytes": peak}), flush=True)
     if options.mode != "single":
         dist.barrier()
         os._exit(0)  # Gloo's threads sometimes abort an orderly exit
