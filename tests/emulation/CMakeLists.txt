@@ -23,8 +23,8 @@ set_target_properties(emulated_cublas PROPERTIES OUTPUT_NAME cublas SOVERSION 13
 function(emulated_sources target)
   add_library(${target} OBJECT ${ARGN})
   list(FILTER ARGN INCLUDE REGEX "\\.cu$")
-  set(options -xc++ -std=c++17 -O1 -g1 -fno-exceptions -fno-strict-aliasing -Wno-unknown-pragmas
-    -fsanitize=thread,alignment,bounds)
+  set(options -xc++ -std=c++17 -O1 -g1 -fno-plt -fno-exceptions -fno-strict-aliasing
+    -Wno-unknown-pragmas -fsanitize=thread,alignment,bounds)
   if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
     list(APPEND options -mllvm -tsan-instrument-func-entry-exit=0)
   else() # the second is for clang-tidy
@@ -78,3 +78,15 @@ emulated_sources(faulty_programs faulty_programs.cu)
 add_executable(test_emulation test_emulation.c)
 target_link_libraries(test_emulation PRIVATE faulty_programs emulated_cublas test_support)
 add_test(NAME emulation COMMAND test_emulation)
+
+add_executable(lockstep_emulated step_report.c)
+target_link_options(lockstep_emulated PRIVATE LINKER:--wrap=lk_dist_begin_step)
+target_link_libraries(lockstep_emulated PRIVATE lockstep_cli)
+set_target_properties(lockstep_emulated PROPERTIES OUTPUT_NAME lockstep)
+emulated_program(lockstep_emulated)
+
+foreach(subject training program)
+  lockstep_test(emulated_${subject} test_${subject}.c gpu_jobs.c)
+  target_link_libraries(test_emulated_${subject} PRIVATE program_support)
+  add_dependencies(test_emulated_${subject} lockstep_emulated)
+endforeach()

@@ -16,8 +16,8 @@ typedef bool (*emulated_work)(void *context);
 
 void emulated_enqueue(cudaStream_t stream, emulated_work work, void *context);
 
-/* The same for work that other processes may be waiting for. It also runs once this host has had
- * nothing to do for a while, as it would on a GPU. */
+/* The same for work that other processes may be waiting for. It also runs once this host has
+ * waited a while for a message, as it would on a GPU. */
 void emulated_enqueue_exchange(cudaStream_t stream, emulated_work work, void *context);
 
 /* Says that the host is waiting for something other than the device. */

@@ -15,8 +15,9 @@
 /* The program has no other thread-local data, which is how the runtime knows shared memory. */
 #define __shared__ static __thread
 
-#define threadIdx (emulated_thread_index())
-#define blockIdx (emulated_block_index())
+#define EMULATED_TRIPLE(function) (emulated_triple{function(0), function(1), function(2)})
+#define threadIdx EMULATED_TRIPLE(emulated_thread_index)
+#define blockIdx EMULATED_TRIPLE(emulated_block_index)
 
 struct dim3 : emulated_triple {
     constexpr dim3(unsigned width = 1, unsigned height = 1, unsigned depth = 1)

@@ -21,8 +21,8 @@ cudaError_t emulated_launch(emulated_triple grid, emulated_triple size, cudaStre
                             void (*body)(const void *closure), const void *closure, size_t bytes);
 
 /* Constant as far as one thread can tell. */
-__attribute__((const)) emulated_triple emulated_thread_index(void);
-__attribute__((const)) emulated_triple emulated_block_index(void);
+__attribute__((const)) unsigned emulated_thread_index(int axis);
+__attribute__((const)) unsigned emulated_block_index(int axis);
 extern emulated_triple blockDim, gridDim;
 
 void emulated_block_barrier(int line);

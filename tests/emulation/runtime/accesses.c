@@ -83,8 +83,8 @@ static void check_shared(char *address, size_t bytes, access_kind kind, const vo
     }
 }
 
-static void check_elsewhere(const void *address, size_t bytes, access_kind kind,
-                            const void *caller) {
+__attribute__((noinline)) static void check_elsewhere(const void *address, size_t bytes,
+                                                      access_kind kind, const void *caller) {
     static unsigned replaced;
     if (holds(shared, address, bytes)) {
         check_shared((char *)address, bytes, kind, caller);
@@ -105,7 +105,7 @@ static void check_elsewhere(const void *address, size_t bytes, access_kind kind,
 }
 
 void check_access(const void *address, size_t bytes, access_kind kind, const void *caller) {
-    if (block.active && !holds(block.stacks, address, bytes))
+    if (!holds(block.stacks, address, 1) && block.active)
         check_elsewhere(address, bytes, kind, caller);
 }
 

@@ -26,7 +26,7 @@ typedef struct running_block {
     uint32_t clock, began, block_barrier, warp_barriers[MOST_WARPS];
 } running_block;
 
-extern running_block block;
+extern __attribute__((visibility("hidden"))) running_block block;
 
 /* Returns when the whole warp has come. The last lane calls `combine` on all lanes' data. */
 void meet_warp(unsigned mask, int line, void *mine, void (*combine)(void *const lanes[WARP]));

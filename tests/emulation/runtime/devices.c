@@ -56,19 +56,6 @@ emulated_counters *emulated_counts(void) {
     return &counters;
 }
 
-__attribute__((destructor)) static void write_report(void) {
-    const char *path = getenv("EMULATED_REPORT");
-    FILE *file = path && chosen_gpu >= 0 ? fopen(path, "ae") : NULL;
-    if (!file) return;
-    const emulated_counters *counts = emulated_counts();
-    fprintf(file,
-            "{\"rank\": %s, \"gpu\": %d, \"allocations\": %ld, \"host_waits\": %ld, "
-            "\"launches\": %ld}\n",
-            setting("OMPI_COMM_WORLD_RANK", setting("PMI_RANK", "0")), chosen_gpu,
-            counts->allocations, counts->host_waits, counts->launches);
-    fclose(file);
-}
-
 cudaError_t noted(cudaError_t error) {
     if (error != cudaSuccess) last_error = error;
     return error;

@@ -4,7 +4,6 @@
  * a result without waiting gets old data.
  * Early: the oldest stream, which computes, stays late, and the others run as soon as their events
  * let them. A transfer that does not wait for the computation then comes before it. */
-#include <sched.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -134,7 +133,7 @@ void emulated_host_is_idle(void) {
 static bool try_to_reach(mark goal) {
     run_early_streams();
     if (advance(goal)) return true;
-    emulated_host_is_idle();
+    nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL); /* the other ranks need the cores */
     return false;
 }
 
@@ -147,8 +146,8 @@ static void count_wait(void) {
 
 static cudaError_t wait_for(mark goal) {
     if (!is_reached(goal)) count_wait();
-    while (!try_to_reach(goal))
-        sched_yield();
+    while (!try_to_reach(goal)) {
+    }
     return cudaSuccess;
 }
 

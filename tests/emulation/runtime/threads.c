@@ -50,13 +50,18 @@ static emulated_triple unravel(uint64_t index, emulated_triple size) {
                              (unsigned)(index / size.x / size.y)};
 }
 
-emulated_triple emulated_thread_index(void) {
-    unsigned thread = (unsigned)block.thread;
-    return thread < blockDim.x ? (emulated_triple){thread, 0, 0} : unravel(thread, blockDim);
+static unsigned along(emulated_triple index, int axis) {
+    return axis == 0 ? index.x : axis == 1 ? index.y : index.z;
 }
 
-emulated_triple emulated_block_index(void) {
-    return block_index;
+unsigned emulated_thread_index(int axis) {
+    unsigned thread = (unsigned)block.thread;
+    if (thread < blockDim.x) return axis == 0 ? thread : 0; /* spares most kernels the divisions */
+    return along(unravel(thread, blockDim), axis);
+}
+
+unsigned emulated_block_index(int axis) {
+    return along(block_index, axis);
 }
 
 void thread_fault(const char *format, ...) {

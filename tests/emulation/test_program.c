@@ -1,0 +1,172 @@
+/* What the program promises about GPUs, apart from the bits. */
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "comm/launch.h"
+#include "gpu_jobs.h"
+
+static void checkpoints_pass_between_cpu_and_gpu(void **state) {
+    (void)state;
+    job *first[] = {start(ON_CPU "--save unbroken"), start(ON_CPU "--save there --exit-interval 1"),
+                    start(ON_GPU "--save back --exit-interval 1 --world-size 2 --zero-stage 3")};
+    for (int i = 0; i < LENGTH(first); i++)
+        succeeds(first[i]);
+    assert_contains(run(ON_GPU "--save there --world-size 3")->log, "resuming from");
+    assert_contains(run(ON_CPU "--save back")->log, "resuming from");
+    assert_close_run("there", "unbroken", 1e-5);
+    assert_close_run("back", "unbroken", 1e-5);
+}
+
+static double evaluated_loss(const char *options) {
+    json_t *result = parse_json(run("emulated/lockstep eval --model run --data-path little.txt "
+                                    "--seq-length 9 --json %s",
+                                    options)
+                                    ->output);
+    double loss = number_in(result, "loss");
+    json_decref(result);
+    return loss;
+}
+
+static void evaluation_agrees_with_the_cpu(void **state) {
+    (void)state;
+    write_words("little.txt", 3, 30);
+    run(ON_CPU "--save run");
+    double loss = evaluated_loss("--device cuda");
+    assert_near(loss, evaluated_loss("--device cpu"), 1e-5);
+    assert_near(loss, evaluated_loss("--device cuda --world-size 2"), 0);
+}
+
+/* Stream 1 computes, and stream 2 is NCCL's. */
+static void one_missing_wait_is_noticed(void **state) {
+    (void)state;
+    static const char *const omissions[] = {"EMULATED_DROP_WAIT=1:12",
+                                            EARLY "EMULATED_DROP_WAIT=2:12"};
+    run(ON_GPU "--save whole --world-size 2");
+    for (int i = 0; i < LENGTH(omissions); i++) {
+        const char *folder = formatted("run-%d", i);
+        succeeds(start(ON_GPU "--save %s --world-size 2 %s", folder, omissions[i]));
+        assert_false(same_model(folder, "whole"));
+    }
+}
+
+/* One figure of the emulation's report, as a rank began a step. */
+static double counted(const char *report, int rank, int step, const char *key) {
+    json_t *rows = json_lines_of(".", report);
+    double figure = -1;
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        if (number_in(row, "rank") == rank && number_in(row, "step") == step)
+            figure = number_in(row, key);
+    }
+    json_decref(rows);
+    assert_true(figure >= 0);
+    return figure;
+}
+
+static double during_step(const char *report, int rank, int step, const char *key) {
+    return counted(report, rank, step + 1, key) - counted(report, rank, step, key);
+}
+
+static void a_step_allocates_nothing_and_waits_once(void **state) {
+    (void)state;
+    enum { LAST_STEP = 5 };
+    static const struct {
+        const char *options;
+        int ranks;
+    } executions[] = {{"", 1},
+                      {"--zero-stage 0", 2},
+                      {"--zero-stage 2 --bf16 --bucket-size-mb 0.004", 3},
+                      {"--zero-stage 3 --optimizer muon", 2},
+                      {"--grad-sync step", 2},
+                      {"--backend mpi", 2}};
+    job *started[LENGTH(executions)];
+    for (int i = 0; i < LENGTH(executions); i++)
+        started[i] = start(
+            ON_GPU "%s --world-size %d --train-iters %d --save run-%d EMULATED_REPORT=report-%d",
+            executions[i].options, executions[i].ranks, LAST_STEP, i, i);
+    for (int i = 0; i < LENGTH(executions); i++) {
+        const char *report = formatted("report-%d", i);
+        bool staged = strstr(succeeds(started[i])->command, "--backend mpi") != NULL;
+        for (int rank = 0; rank < executions[i].ranks; rank++)
+            for (int step = 1; step < LAST_STEP; step++) {
+                assert_true(during_step(report, rank, step, "launches") > 0);
+                assert_int_equal(during_step(report, rank, step, "allocations"), 0);
+                /* After the first step the ranks also exchange their timelines. */
+                if (!staged && step > 1)
+                    assert_int_equal(during_step(report, rank, step, "host_waits"), 1);
+            }
+    }
+}
+
+static void ranks_take_the_gpus_in_turn(void **state) {
+    (void)state;
+    run(ON_GPU "--save run --world-size 3 --backend mpi EMULATED_GPUS=2 EMULATED_REPORT=report");
+    for (int rank = 0; rank < 3; rank++)
+        assert_int_equal(counted("report", rank, 1, "gpu"), rank % 2);
+    refused("--backend mpi", ON_GPU "--save other --world-size 3 EMULATED_GPUS=2");
+}
+
+static void a_missing_gpu_is_explained(void **state) {
+    (void)state;
+    refused("no NVIDIA driver", ON_GPU "--save run EMULATED_DRIVER=0");
+    refused("check nvidia-smi", ON_GPU "--save run EMULATED_GPUS=0");
+    refused("check nvidia-smi", ON_GPU "--save run EMULATED_GPUS=0 --world-size 2");
+    assert_false(lk_is_folder("run/checkpoints"));
+    run(ON_GPU "--save run EMULATED_DRIVER=0 --device cpu");
+}
+
+static void too_little_gpu_memory_is_explained(void **state) {
+    (void)state;
+    const char *train =
+        ON_GPU "--save run EMULATED_MEMORY_MIB=128 --hidden-size 2048 --num-attention-heads 32";
+    assert_contains(refused("GPU", "%s", train)->log, "memory");
+    assert_contains(refused("GPU", "%s --world-size 2", train)->log, "memory");
+    /* Past the check beforehand, as when another program takes the memory meanwhile. */
+    assert_contains(fails(start("%s --memory-gib 100", train), 1, "GPU")->log, "memory");
+    assert_contains(fails(start("%s --memory-gib 100 --world-size 2", train), 1, "GPU")->log,
+                    "memory");
+}
+
+static void a_stuck_exchange_ends_the_job(void **state) {
+    (void)state;
+    const char *train = ON_GPU "--world-size 2 --timeout 2";
+    job *stalled = start("%s --save stalled EMULATED_NCCL_FAULT=stall:1:9", train);
+    fails(start("%s --save broken EMULATED_NCCL_FAULT=error:1:9", train), 1, "NCCL");
+    fails(stalled, 1, "NCCL");
+}
+
+/* The emulated program stands in for both of the programs that are packed. */
+static void the_packed_check_runs_from_another_folder(void **state) {
+    (void)state;
+    if (!lk_built_with_open_mpi()) skip();
+    const char *program = LOCKSTEP_BUILD_DIR "/tests/emulation/lockstep";
+    assert_ok(lk_make_folder("build/tests/device"));
+    assert_int_equal(symlink(program, "build/lockstep"), 0);
+    assert_int_equal(symlink(program, "build/tests/device/test_device_cuda"), 0);
+    assert_int_equal(symlink(LOCKSTEP_SOURCE_DIR "/tools", "tools"), 0);
+    run("tools/pack-gpu-check packed LOCKSTEP_BUILD=build");
+    assert_int_equal(rename("packed", "moved"), 0);
+    run("moved/build/lockstep train tiny.yaml --save run --world-size 2");
+
+    job *without_gpu = finish(start("moved/gpu-check EMULATED_GPUS=0"));
+    assert_int_equal(without_gpu->status, 1);
+    assert_contains(without_gpu->log, "nothing was checked");
+    job *failing = finish(start("moved/gpu-check operations speed LOCKSTEP_GPU_PYTHON=false"));
+    assert_int_equal(failing->status, 1);
+    assert_contains(failing->output, "FAILED   every operation");
+    assert_contains(failing->output, "skipped  speed");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {gpu_test(checkpoints_pass_between_cpu_and_gpu),
+                                       gpu_test(evaluation_agrees_with_the_cpu),
+                                       gpu_test(one_missing_wait_is_noticed),
+                                       gpu_test(a_step_allocates_nothing_and_waits_once),
+                                       gpu_test(ranks_take_the_gpus_in_turn),
+                                       gpu_test(a_missing_gpu_is_explained),
+                                       gpu_test(too_little_gpu_memory_is_explained),
+                                       gpu_test(a_stuck_exchange_ends_the_job),
+                                       gpu_test(the_packed_check_runs_from_another_folder)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
