@@ -26,7 +26,10 @@ lk_axis lk_axis_between(double low, double high, double least_gap) {
 
 static lk_axis logarithmic_around(double lowest, double highest) {
     double low = floor(log10(lowest)), high = ceil(log10(highest));
-    lk_axis axis = with_ticks(low, high, ceil((high - low) / 5));
+    double gap = ceil((high - low) / 5);
+    low = floor(low / gap) * gap;
+    high = ceil(high / gap) * gap;
+    lk_axis axis = with_ticks(low, high, gap);
     for (int i = 0; i < axis.tick_count; i++)
         axis.ticks[i] = pow(10, axis.ticks[i]);
     axis.low = pow(10, low);
@@ -51,13 +54,20 @@ double lk_axis_place(const lk_axis *axis, double value) {
     return 100 * (value - axis->low) / (axis->high - axis->low);
 }
 
+/* Beside 0.001, 0.0005 reads better than 5e-4. */
+static lk_figure label_of(const lk_axis *axis, double tick) {
+    if (axis->high >= 1e-3 && tick >= 1e-4 && tick < 1e-3)
+        return lk_figure_format("%.*g", LABEL_DIGITS, tick);
+    return lk_figure_short(tick, LABEL_DIGITS);
+}
+
 void lk_axis_draw_across(FILE *out, const lk_axis *axis, const char *unit) {
     for (int i = 0; i < axis->tick_count; i++) {
         double x = lk_axis_place(axis, axis->ticks[i]);
         fprintf(out,
                 "<line class='grid' x1='%.2f%%' x2='%.2f%%' y2='100%%'/>"
                 "<text class='across' x='%.2f%%' y='100%%' dy='16'>%s%s%s</text>\n",
-                x, x, x, lk_figure_short(axis->ticks[i], LABEL_DIGITS).text,
+                x, x, x, label_of(axis, axis->ticks[i]).text,
                 *unit && axis->ticks[i] != 0 ? " " : "", axis->ticks[i] != 0 ? unit : "");
     }
 }
@@ -68,6 +78,6 @@ void lk_axis_draw_upward(FILE *out, const lk_axis *axis) {
         fprintf(out,
                 "<line class='grid' x2='100%%' y1='%.2f%%' y2='%.2f%%'/>"
                 "<text class='upward' x='-8' y='%.2f%%' dy='4'>%s</text>\n",
-                y, y, y, lk_figure_short(axis->ticks[i], LABEL_DIGITS).text);
+                y, y, y, label_of(axis, axis->ticks[i]).text);
     }
 }

@@ -44,6 +44,9 @@ static void write_progress(FILE *out, const lk_records *records) {
     if (records->active && records->history.seconds > 0 && records->step < records->steps)
         remark = lk_figure_format("%s · %s left", remark.text,
                                   lk_figure_seconds(seconds_left(records)).text);
+    if (records->history.skipped)
+        remark = lk_figure_format("%s%s%s skipped", remark.text, *remark.text ? " · " : "",
+                                  lk_figure_whole((double)records->history.skipped).text);
     write_tile(out, "Step", lk_figure_whole(records->step), remark);
 }
 

@@ -83,6 +83,7 @@ static const char *add_row(lk_history *history, const json_t *row) {
                       json_is_null(values[series]) ? NAN : json_number_value(values[series]), 1);
     double tokens = amount_in(row, "tokens"), seconds = amount_in(row, "step_seconds");
     if (seconds > 0) add_value(history, LK_SERIES_THROUGHPUT, tokens / seconds, seconds);
+    history->skipped += json_is_true(json_object_get(row, "skipped"));
     history->tokens += tokens;
     history->seconds += seconds;
     history->wait_seconds += amount_in(row, "wait_seconds");
@@ -98,11 +99,12 @@ typedef struct line {
 
 static void read_line(FILE *file, line *next) {
     int byte;
-    for (next->size = 0; (byte = getc_unlocked(file)) != EOF && byte != '\n';) {
-        if (next->size == 0 && (byte == ' ' || byte == '\t' || byte == '\r')) continue;
+    for (next->size = 0; (byte = getc_unlocked(file)) != EOF && byte != '\n' && byte != '\r';) {
+        if (next->size == 0 && (byte == ' ' || byte == '\t')) continue;
         if (next->size < sizeof next->text) next->text[next->size] = (char)byte;
         next->size++;
     }
+    if (byte == '\r' && (byte = getc_unlocked(file)) != '\n') ungetc(byte, file);
     next->is_last = byte == EOF;
 }
 
@@ -111,7 +113,8 @@ static const char *add_line(lk_history *history, const line *read) {
     size_t mark = read->size >= 3 && memcmp(read->text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     if (read->size == mark) return NULL;
     json_t *row = json_loadb(read->text + mark, read->size - mark, JSON_DECODE_INT_AS_REAL, NULL);
-    bool half_written = !row && read->is_last && read->text[mark] == '{';
+    bool half_written =
+        read->is_last && read->text[mark] == '{' && read->text[read->size - 1] != '}';
     const char *fault = row            ? add_row(history, row)
                         : half_written ? NULL
                                        : "not one JSON object in UTF-8";

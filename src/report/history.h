@@ -44,7 +44,7 @@ typedef struct lk_history {
     lk_bin bins[LK_HISTORY_BINS];
     lk_tally totals[LK_SERIES_COUNT];
     lk_latest latest[LK_SERIES_COUNT];
-    int64_t rows;
+    int64_t rows, skipped;
     double tokens, seconds, wait_seconds; /* of all rows */
     double bytes_sent;                    /* in the last */
 } lk_history;

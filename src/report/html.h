@@ -18,7 +18,7 @@ void lk_html_key(FILE *out, const char *colour, const char *label);
 
 /* Held by value, and safe in the page as it is. */
 typedef struct lk_figure {
-    char text[48];
+    char text[96];
 } lk_figure;
 
 __attribute__((format(printf, 1, 2))) lk_figure lk_figure_format(const char *format, ...);

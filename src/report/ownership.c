@@ -63,10 +63,12 @@ static void draw_column(FILE *out, const lk_tensor_record *tensor, const palette
 
 static void write_map(FILE *out, const lk_job_record *job, int shown, const palette *of) {
     double total = 0, left = 0;
-    for (int t = 0; t < shown; t++)
+    bool any_frozen = false;
+    for (int t = 0; t < shown; t++) {
         total += job->tensors[t].elements;
-    fputs("<div class='plot'><svg height='104' role='img' aria-label='Owners of each tensor'>\n",
-          out);
+        any_frozen |= job->tensors[t].frozen;
+    }
+    fputs("<div class='plot'><svg role='img' aria-label='Owners of each tensor'>\n", out);
     for (int t = 0; t < shown; t++) {
         double width = 100 * job->tensors[t].elements / total;
         draw_column(out, &job->tensors[t], of, left, width);
@@ -85,6 +87,7 @@ static void write_map(FILE *out, const lk_job_record *job, int shown, const pale
             out, lk_figure_format("rank%d", colour).text,
             lk_figure_format("%s: %s", ranks.text, lk_figure_share(owned, total).text).text);
     }
+    if (any_frozen) lk_html_key(out, "rank0 frozen", "faded: frozen");
     fputs("</p>\n", out);
 }
 

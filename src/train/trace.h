@@ -24,7 +24,7 @@ typedef struct lk_trace_event {
 } lk_trace_event;
 
 /* Such as "forward" or "gradient_reduce". */
-const char *lk_trace_event_name(const lk_trace_event *event);
+const char *lk_trace_event_name(const lk_trace_event *noted);
 
 enum { LK_MOST_STEP_EVENTS = 4096 };
 

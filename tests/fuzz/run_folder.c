@@ -31,15 +31,16 @@ enum { FILES = sizeof files / sizeof *files };
 
 /* Whatever the files hold, every shape has a place and no text becomes markup. */
 static void check_page(const lk_records *records) {
-    static const char *const faults[] = {"nan%", "inf%", "'nan", "'inf", "Lnan", "Mnan", "<i>"};
+    static const char *const faults[] = {"nan", "inf", "width='-", "<i>"};
     char *page = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&page, &size);
     REQUIRE(out);
     lk_write_page(out, records);
-    REQUIRE(fclose(out) == 0 && strstr(page, "</html>") && !strstr(page, "width='-"));
-    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
-        REQUIRE(!strstr(page, faults[i]));
+    REQUIRE(fclose(out) == 0 && strstr(page, "</html>"));
+    for (const char *tag = page; (tag = strchr(tag, '<')); tag++)
+        for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+            REQUIRE(!memmem(tag, strcspn(tag, ">") + 1, faults[i], strlen(faults[i])));
     free(page);
 }
 

@@ -126,6 +126,29 @@ static void a_snapshot_that_cannot_be_written_does_not_stop_the_run(void **state
     assert_contains(page_of("run"), ">finished<");
 }
 
+static void a_run_that_diverged_shows_its_skipped_steps(void **state) {
+    (void)state;
+    fails(start(TRAIN "--save run FAULT=infinite_loss FAULT_STEP=3"), 1, "not finite");
+    const char *page = page_of("run");
+    assert_contains(page, "of 8 · 5 skipped");
+    assert_contains(page, "<dt>Loss</dt><dd><b>not finite");
+    assert_contains(page, "</b> 5 not finite");
+}
+
+static void a_gpus_plan_is_not_held_against_the_hosts_memory(void **state) {
+    (void)state;
+    run(TRAIN "--save run");
+    assert_contains(page_of("run"), "% of the plan");
+    json_t *record = parse_json(text_of("run/job.json"));
+    assert_true(json_is_false(json_object_get(record, "on_gpu")));
+    json_object_set_new(record, "on_gpu", json_true());
+    assert_int_equal(json_dump_file(record, "run/job.json", 0), 0);
+    json_decref(record);
+    const char *page = page_of("run");
+    assert_null(strstr(page, "% of the plan"));
+    assert_contains(page, "GPU memory is not measured");
+}
+
 static void runs_of_earlier_releases_are_reported(void **state) {
     (void)state;
     copy_folder(LOCKSTEP_SOURCE_DIR "/tests/fixtures/checkpoint-v1", "old");
@@ -161,6 +184,8 @@ int main(void) {
         program_test(a_run_is_reported_before_and_between_its_steps_and_after_a_resume),
         program_test(a_step_with_too_many_events_is_shown_in_part),
         program_test(a_snapshot_that_cannot_be_written_does_not_stop_the_run),
+        program_test(a_run_that_diverged_shows_its_skipped_steps),
+        program_test(a_gpus_plan_is_not_held_against_the_hosts_memory),
         program_test(runs_of_earlier_releases_are_reported),
         program_test(what_is_no_run_is_refused_and_a_damaged_file_is_named),
     };

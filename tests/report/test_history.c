@@ -67,11 +67,14 @@ static void a_file_cut_at_any_byte_gives_its_whole_lines(void **state) {
     }
 }
 
-static void a_file_saved_on_windows_reads_the_same(void **state) {
+static void marks_and_other_line_endings_change_nothing(void **state) {
     (void)state;
     assert_ok(
         read_text("\xef\xbb\xbf{\"step\":1,\"loss\":3}\r\n\r\n {\"step\":2.0,\"loss\":1}\r\n"));
     assert_near(history.totals[LK_SERIES_LOSS].sum, 4, 0);
+    assert_ok(read_text("{\"step\":1}\r{\"step\":2}\r"));
+    assert_int_equal(history.rows, 2);
+    assert_fails(read_text("{\"step\":1}\r\n{\"step\":2}{\"step\":3}"), LK_BAD_INPUT, "line 2");
 }
 
 static void a_bad_line_is_named_and_the_others_are_kept(void **state) {
@@ -99,7 +102,7 @@ int main(void) {
         scratch_test(thinning_keeps_spikes_gaps_and_resumes_where_they_were),
         scratch_test(mean_throughput_is_tokens_over_seconds),
         scratch_test(a_file_cut_at_any_byte_gives_its_whole_lines),
-        scratch_test(a_file_saved_on_windows_reads_the_same),
+        scratch_test(marks_and_other_line_endings_change_nothing),
         scratch_test(a_bad_line_is_named_and_the_others_are_kept),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
