@@ -80,6 +80,15 @@ def test_every_point_lies_where_the_axes_say(browser, trained):
     assert figures["Validation loss"] == f"{rows[-1]['valid_loss']:.4g}"
 
 
+def test_the_pointer_shows_a_steps_values(browser, trained):
+    row = json.loads((trained / "metrics.jsonl").read_text().splitlines()[9])
+    browser.open(report(trained))
+    dot = browser.boxes("#loss g.train circle")[9]
+    browser.call("Input.dispatchMouseEvent", type="mouseMoved", x=middle(dot, "x"), y=dot["y"])
+    shown = browser.each(".reading", "getComputedStyle(e).opacity == 1 ? e.textContent : ''")
+    assert "".join(shown) == f"step 10 · {row['loss']:.4g} · validation {row['valid_loss']:.4g}"
+
+
 def test_memory_owners_and_timeline_show_the_records(browser, trained):
     job, snapshot = (json.loads((trained / f"{n}.json").read_text()) for n in ("job", "snapshot"))
     browser.open(report(trained))
