@@ -8,10 +8,10 @@
 
 static void checkpoints_pass_between_cpu_and_gpu(void **state) {
     (void)state;
-    job *first[] = {start(ON_CPU "--save unbroken"), start(ON_CPU "--save there --exit-interval 1"),
-                    start(ON_GPU "--save back --exit-interval 1 --world-size 2 --zero-stage 3")};
-    for (int i = 0; i < LENGTH(first); i++)
-        succeeds(first[i]);
+    job *unbroken = start(ON_CPU "--save unbroken");
+    run(ON_CPU "--save there --exit-interval 1");
+    run(ON_GPU "--save back --exit-interval 1 --world-size 2 --zero-stage 3");
+    succeeds(unbroken);
     assert_contains(run(ON_GPU "--save there --world-size 3")->log, "resuming from");
     assert_contains(run(ON_CPU "--save back")->log, "resuming from");
     assert_close_run("there", "unbroken", 1e-5);
