@@ -1,9 +1,5 @@
-/* Joins a device to the queue, so that each keeps the other moving. */
+/* Joins a device to the queue, so that the host's waits for it run under the watchdog. */
 #include "comm/queue.h"
-
-static void poll_transfers(void *comm) {
-    lk_comm_poll(comm);
-}
 
 static bool keep_waiting(void *comm) {
     return lk_queue_keep_waiting(comm);
@@ -42,7 +38,6 @@ lk_status lk_comm_attach_device(lk_comm *comm, lk_device *device, lk_backend bac
         LK_TRY(backend == LK_BACKEND_NCCL ? lk_nccl_create(comm, device, &comm->link)
                                           : start_staging(comm, device));
     comm->device = device;
-    device->poll = poll_transfers;
     device->keep_waiting = keep_waiting;
     device->poll_context = comm;
     return lk_ok();
@@ -55,10 +50,7 @@ void lk_comm_detach_device(lk_comm *comm) {
         comm->link->destroy(comm->link);
     }
     if (comm->staging) comm->staging->destroy(comm->staging);
-    if (comm->device) {
-        comm->device->poll = NULL;
-        comm->device->keep_waiting = NULL;
-    }
+    if (comm->device) comm->device->keep_waiting = NULL;
     comm->link = NULL;
     comm->staging = NULL;
     comm->device = NULL;

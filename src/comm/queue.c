@@ -100,8 +100,10 @@ void lk_queue_open(lk_comm *comm, lk_label label, bool on_device, int64_t most_t
 /* Ranks that disagree on what comes next stall and are named; they never swap data. Staged messages
  * start late, so they share no tag with those that might overtake them. */
 static int next_tag(lk_comm *comm, const lk_queued *collective, const lk_message *message) {
+    enum { SEQUENCES = 1400 };
+    _Static_assert(2 * SEQUENCES * LK_PURPOSE_COUNT <= 32767, "MPI promises no larger tag");
     int *sequence = &comm->sequences[2 * message->peer + message->outgoing];
-    *sequence = (*sequence + 1) % 1400;
+    *sequence = (*sequence + 1) % SEQUENCES;
     return (2 * *sequence + (collective->route == LK_BY_STAGING)) * LK_PURPOSE_COUNT +
            (int)collective->entry.purpose;
 }

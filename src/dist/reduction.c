@@ -52,19 +52,19 @@ static const void *compress(lk_dist *dist, int64_t bucket, int64_t round, const 
     return compressed;
 }
 
-/* With one exchange per step the bits depend on the ranks anyway, so NCCL may choose the order. */
-static bool may_leave_sums_to_nccl(const lk_dist *dist) {
+/* With one exchange per step the bits depend on the ranks anyway, so any order will do. */
+static bool may_leave_sums_to_comm(const lk_dist *dist) {
     return dist->plan.sharding.sync_once_per_step && !dist->plan.compression &&
            lk_comm_can_sum(dist->comm, dist->team);
 }
 
 /* It needs a contribution from every rank. */
-static bool nccl_sums(const lk_dist *dist) {
-    return may_leave_sums_to_nccl(dist) && senders_in(dist, 0) == dist->plan.world;
+static bool comm_sums(const lk_dist *dist) {
+    return may_leave_sums_to_comm(dist) && senders_in(dist, 0) == dist->plan.world;
 }
 
 /* In place in the gradient buffer: an all-reduce at stage 0, and otherwise a reduce-scatter. */
-static lk_ticket start_nccl_sum(lk_dist *dist, int64_t bucket, lk_purpose reduce,
+static lk_ticket start_comm_sum(lk_dist *dist, int64_t bucket, lk_purpose reduce,
                                 lk_purpose gather) {
     const lk_plan *plan = &dist->plan;
     lk_label gather_label = lk_plan_label(plan, bucket, gather);
@@ -75,10 +75,10 @@ static lk_ticket start_nccl_sum(lk_dist *dist, int64_t bucket, lk_purpose reduce
 }
 
 void lk_reductions_warm_up(lk_dist *dist) {
-    if (!may_leave_sums_to_nccl(dist)) return;
+    if (!may_leave_sums_to_comm(dist)) return;
     for (int64_t bucket = 0; bucket < dist->plan.bucket_count; bucket++)
         if (lk_unit_of_bucket(&dist->plan, bucket)->treatment != LK_FROZEN)
-            start_nccl_sum(dist, bucket, LK_PURPOSE_CONTROL, LK_PURPOSE_CONTROL);
+            start_comm_sum(dist, bucket, LK_PURPOSE_CONTROL, LK_PURPOSE_CONTROL);
     lk_comm_wait_all(dist->comm);
 }
 
@@ -98,8 +98,8 @@ void lk_reduction_start(lk_dist *dist, int64_t bucket, int64_t round, const floa
     const void *own =
         plan->compression && dist->rank < senders ? compress(dist, bucket, round, fresh) : fresh;
     lk_ticket ticket =
-        nccl_sums(dist)
-            ? start_nccl_sum(dist, bucket, LK_PURPOSE_GRADIENT_REDUCE, LK_PURPOSE_GRADIENT_GATHER)
+        comm_sums(dist)
+            ? start_comm_sum(dist, bucket, LK_PURPOSE_GRADIENT_REDUCE, LK_PURPOSE_GRADIENT_GATHER)
             : lk_coll_to_owners(dist->comm, lk_plan_label(plan, bucket, LK_PURPOSE_GRADIENT_REDUCE),
                                 lk_dist_segments(dist, bucket, LK_FRESH_GRADIENTS), senders, own,
                                 space_of(dist, LK_INBOX, pipeline->started),
@@ -147,7 +147,7 @@ static void add_contributions(lk_dist *dist, int64_t index) {
     }
 }
 
-/* Turns NCCL's sums into means, wherever this rank has them. */
+/* Turns the communicator's sums into means, wherever this rank has them. */
 static void average_sums(lk_dist *dist, int64_t index) {
     const lk_plan *plan = &dist->plan;
     const lk_operations *ops = dist->device->ops;
@@ -170,13 +170,13 @@ void lk_reductions_add_arrived(lk_dist *dist) {
     lk_pipeline *pipeline = &dist->pipeline;
     while (pipeline->summed < pipeline->started &&
            lk_comm_done(dist->comm, slot_of(dist, pipeline->summed)->ticket))
-        (nccl_sums(dist) ? average_sums : add_contributions)(dist, pipeline->summed++);
+        (comm_sums(dist) ? average_sums : add_contributions)(dist, pipeline->summed++);
 }
 
 /* At stage 0 the finished sums now go back to all ranks, which completes the all-reduce. Doing
  * that here rather than on arrival keeps the order of collectives the same on all ranks. */
 void lk_reduction_retire(lk_dist *dist) {
     const lk_reduction *oldest = slot_of(dist, dist->pipeline.returned++);
-    if (dist->plan.sharding.stage == 0 && is_last_round(dist, oldest->round) && !nccl_sums(dist))
+    if (dist->plan.sharding.stage == 0 && is_last_round(dist, oldest->round) && !comm_sums(dist))
         lk_dist_share_bucket(dist, oldest->bucket, LK_PURPOSE_GRADIENT_GATHER, LK_GRADIENT_BUFFER);
 }

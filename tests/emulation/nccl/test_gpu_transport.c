@@ -35,12 +35,13 @@ static void draw(trial *drawn, const gpu_rank *self, uint64_t seed, int longest)
     int stride = self->world > 2 ? 1 + toy_choice(seed, "stride", 0, 4) / 3 : 1;
     int first = self->world > 2 && stride == 1 ? toy_choice(seed, "first", 0, 4) / 3 : 0;
     lk_team team = {first, stride, (int)lk_divide_up(self->world - first, stride)};
-    *drawn =
-        (trial){.segments = {drawn->items, 1 + toy_choice(seed, "count", 0, MOST_SEGMENTS), team},
-                .takes_part = self->rank >= first && (self->rank - first) % stride == 0,
-                .to_owners = toy_choice(seed, "direction", 0, 2),
-                .packed = toy_choice(seed, "packed", 0, 2),
-                .active = team.size - toy_choice(seed, "idle", 0, 3) / 2};
+    *drawn = (trial){.segments = {.items = drawn->items,
+                                  .count = 1 + toy_choice(seed, "count", 0, MOST_SEGMENTS),
+                                  .team = team},
+                     .takes_part = self->rank >= first && (self->rank - first) % stride == 0,
+                     .to_owners = toy_choice(seed, "direction", 0, 2),
+                     .packed = toy_choice(seed, "packed", 0, 2),
+                     .active = team.size - toy_choice(seed, "idle", 0, 3) / 2};
     for (int i = 0; i < drawn->segments.count; i++) {
         int bytes = toy_choice(seed, "empty", i, 8) ? toy_choice(seed, "bytes", i, longest) : 0;
         drawn->items[i] =

@@ -108,7 +108,8 @@ static void an_asynchronous_error_ends_a_download(void **state) {
     (void)state;
     gpu_rank self = attach_impatiently("error:1:2");
     assert_fails(gather_and_download(&self), LK_COMM_FAILED,
-                 self.rank == 1 ? "network error: an injected error" : "no answer from rank");
+                 self.rank == 1 ? "network error: an injected error"
+                                : "timed out in weight_gather");
     leave_after_abort(&self);
 }
 
