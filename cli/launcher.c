@@ -9,6 +9,7 @@
 #include "base/integers.h"
 #include "comm/launch.h"
 #include "commands.h"
+#include "keeper.h"
 #include "supervisor.h"
 #include "terminal.h"
 
@@ -44,6 +45,10 @@ static lk_status build_command(lk_arena *arena, const lk_options *options, char 
             "--oversubscribe",          "--bind-to", "none", "-x", LAUNCHED_VARIABLE, "-x",
             "LOCKSTEP_TERMINAL_COLUMNS"};
         word = mempcpy(word, words, sizeof words);
+    } else {
+        /* MPICH's binds nothing and passes on all variables. The keeper changes the folder. */
+        *word++ = "-wdir";
+        *word++ = "/";
     }
     if (*hosts) {
         *word++ = lk_built_with_open_mpi() ? "--host" : "-hosts";
@@ -60,6 +65,8 @@ static lk_status build_command(lk_arena *arena, const lk_options *options, char 
 static void prepare_environment(const lk_options *options) {
     setenv(LAUNCHED_VARIABLE, "1", 1);
     setenv("LOCKSTEP_TERMINAL_COLUMNS", lk_path_format("%d", terminal_columns()).text, 1);
+    lk_path folder;
+    setenv(FOLDER_VARIABLE, getcwd(folder.text, sizeof folder.text) ? folder.text : "", 1);
     setenv("OMPI_ALLOW_RUN_AS_ROOT", "1", 0);
     setenv("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1", 0);
     if (options->hosts.count > 0) return;

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "comm/launch.h"
 #include "commands.h"
+#include "keeper.h"
 #include "relay.h"
 #include "terminal.h"
 
@@ -104,6 +105,7 @@ int run_as_rank(job_command *command, lk_options *options, lk_status parsed, cha
                   .memory_bytes = usable_memory(),
                   .started = lk_clock_seconds()};
     if (options->command == LK_COMMAND_TRAIN) catch_stop_requests(false);
+    if (has_launcher() && !lk_built_with_open_mpi()) start_keeper();
     if (has_launcher()) prctl(PR_SET_PDEATHSIG, SIGKILL); /* never outlive mpiexec */
     lk_status status = lk_comm_join(&job.comm);
     if (status.code) return tell_outcome(status, true);

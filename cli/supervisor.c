@@ -6,6 +6,7 @@
 #include <math.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -23,13 +24,13 @@
 static const double least_start_time = 20, time_to_clean_up = 2, remark_delay = 10;
 
 typedef struct supervised {
-    pid_t mpiexec; /* also the session's id */
-    int output;    /* its stderr; -1 once that has ended */
+    pid_t mpiexec;                        /* also the session's id */
+    struct pollfd output[RELAY_CHANNELS]; /* -1 once it has ended */
     relay relay;
     bool overdue, cancelled;
 } supervised;
 
-static void become_mpiexec(char **command, pid_t launcher, int output) {
+static void become_mpiexec(char **command, pid_t launcher, int pipes[RELAY_CHANNELS][2]) {
     setsid();
     sigset_t blocked;
     sigemptyset(&blocked);
@@ -41,7 +42,8 @@ static void become_mpiexec(char **command, pid_t launcher, int output) {
     if (getppid() != launcher) _exit(1);
     int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     if (nothing >= 0) dup2(nothing, STDIN_FILENO);
-    dup2(output, STDERR_FILENO);
+    dup2(pipes[RELAY_STDOUT][1], STDOUT_FILENO);
+    dup2(pipes[RELAY_STDERR][1], STDERR_FILENO);
     execvp(command[0], command);
     tell_launcher(RECORD_RESULT, lk_fail(LK_IO_FAILED,
                                          "cannot start %s: %s; install MPI, or name its mpiexec in "
@@ -52,18 +54,22 @@ static void become_mpiexec(char **command, pid_t launcher, int output) {
 
 /* Waits a moment for output. Returns whether there was any. */
 static bool relay_output(supervised *job, int milliseconds) {
-    if (poll(&(struct pollfd){.fd = job->output, .events = POLLIN}, 1, milliseconds) <= 0) {
+    if (poll(job->output, RELAY_CHANNELS, milliseconds) <= 0) {
         if (terminal_columns() > 0) relay_show_open_line(&job->relay);
         return false;
     }
-    char bytes[4096];
-    ssize_t count = read(job->output, bytes, sizeof bytes);
-    if (count > 0) relay_take(&job->relay, bytes, (size_t)count);
-    if (count == 0) {
-        close(job->output);
-        job->output = -1;
+    for (int channel = 0; channel < RELAY_CHANNELS; channel++) {
+        struct pollfd *output = &job->output[channel];
+        if (!output->revents) continue;
+        char bytes[4096];
+        ssize_t count = read(output->fd, bytes, sizeof bytes);
+        if (count > 0) relay_take(&job->relay, channel, bytes, (size_t)count);
+        if (count == 0) {
+            close(output->fd);
+            output->fd = -1;
+        }
     }
-    return count > 0;
+    return true;
 }
 
 /* It is not reaped here, so that its id cannot pass to a stranger. */
@@ -72,13 +78,28 @@ static bool has_ended(pid_t child) {
     return waitid(P_PID, (id_t)child, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
 }
 
-/* The local ranks, and the remote shells that a partition would leave hanging. */
-static void kill_descendants(pid_t session) {
+static pid_t parent_of(pid_t process) {
+    char line[512] = "";
+    FILE *file = fopen(lk_path_format("/proc/%d/stat", process).text, "re");
+    if (!file) return 0;
+    line[fread(line, 1, sizeof line - 1, file)] = '\0';
+    fclose(file);
+    const char *name_end = strrchr(line, ')'); /* then " STATE PARENT" */
+    return name_end ? (pid_t)strtol(name_end + 4, NULL, 10) : 0;
+}
+
+/* The local ranks, and the remote shells that a partition would leave hanging. Open MPI starts them
+ * in its own session. MPICH gives each child a new one, and its ranks die with their parents. */
+static void kill_descendants(pid_t mpiexec) {
     DIR *processes = opendir("/proc");
     if (!processes) return;
     for (const struct dirent *entry; (entry = readdir(processes));) {
         pid_t process = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (process > 0 && process != session && getsid(process) == session) kill(process, SIGKILL);
+        if (process <= 0 || process == mpiexec) continue;
+        if (getsid(process) == mpiexec)
+            kill(process, SIGKILL);
+        else if (getsid(process) == process && parent_of(process) == mpiexec)
+            kill(-process, SIGKILL);
     }
     closedir(processes);
 }
@@ -88,11 +109,13 @@ static void watch(supervised *job, double timeout) {
     relay *heard = &job->relay;
     double deadline = lk_clock_seconds() + timeout;
     double remarks_due = INFINITY;
-    bool asked_to_stop = false;
+    bool asked_to_stop = false, asked_to_end = false;
     while (!has_ended(job->mpiexec) && !heard->lost && !job->overdue && !job->cancelled) {
         relay_output(job, 10);
         double now = lk_clock_seconds();
-        bool running = heard->started && !heard->has_result && !heard->waiting.code;
+        if (heard->death.code && !asked_to_end) asked_to_end = kill(job->mpiexec, SIGINT) == 0;
+        bool running =
+            heard->started && !heard->has_result && !heard->waiting.code && !asked_to_end;
         if (running) deadline = now + timeout;
         job->overdue = now > deadline;
         job->cancelled = stop_is_urgent() || (stop_was_requested() && !heard->started);
@@ -114,7 +137,6 @@ static int end_job(supervised *job) {
     kill_descendants(job->mpiexec);
     while (relay_output(job, 0)) {
     }
-    if (job->output >= 0) close(job->output);
     relay_finish(&job->relay);
     int status = 0;
     waitpid(job->mpiexec, &status, 0);
@@ -137,10 +159,25 @@ static lk_path name_dead_rank(const char *remarks) {
                           host.text);
 }
 
-static lk_status ended_by_signal(const char *who, int number, const lk_status *waiting) {
-    return lk_fail(LK_COMM_FAILED, "%s was ended by signal %d (%s)%s%s%s", who, number,
-                   strsignal(number), number == SIGKILL ? ", as happens when memory runs out" : "",
-                   waiting->code ? "; " : "", waiting->message);
+static lk_status with_waiting_rank(lk_status failure, const relay *heard) {
+    if (!heard->waiting.code) return failure;
+    return lk_fail(failure.code, "%s; %s", failure.message, heard->waiting.message);
+}
+
+/* Why a job ended that no rank ended, where a keeper or mpiexec knows. */
+static lk_status find_loss(const relay *heard, const char *mpiexec, int ending) {
+    bool asked_too_late = heard->has_result && WIFSIGNALED(ending) && WTERMSIG(ending) == SIGUSR1;
+    if (WIFSIGNALED(ending) && !asked_too_late) return describe_ending(mpiexec, ending);
+    int status = WIFEXITED(ending) ? WEXITSTATUS(ending) : 0;
+    if (status > 128 && status < 128 + NSIG)
+        return describe_ending(name_dead_rank(heard->remarks).text, W_EXITCODE(0, status - 128));
+    if (!heard->started) return lk_ok();
+    lk_path host = quote(heard->remarks, "Remote daemon:", " on node ");
+    if (host.text[0])
+        return lk_fail(LK_COMM_FAILED, "the connection to the host %s was lost", host.text);
+    if (strstr(heard->remarks, "assert (!closed) failed")) /* MPICH does not say which */
+        return lk_fail(LK_COMM_FAILED, "the connection to a host was lost");
+    return lk_ok();
 }
 
 static lk_status explain(supervised *job, const char *mpiexec, int ending, double timeout) {
@@ -150,17 +187,11 @@ static lk_status explain(supervised *job, const char *mpiexec, int ending, doubl
         terminal_print(heard->started ? "stopped without saving" : "stopped before training began");
         return lk_ok();
     }
-    int status = WIFEXITED(ending) ? WEXITSTATUS(ending) : 0;
-    bool asked_too_late = heard->has_result && WIFSIGNALED(ending) && WTERMSIG(ending) == SIGUSR1;
-    if (!job->overdue && WIFSIGNALED(ending) && !asked_too_late)
-        return ended_by_signal(mpiexec, WTERMSIG(ending), &heard->waiting);
-    if (!job->overdue && status > 128 && status < 128 + NSIG)
-        return ended_by_signal(name_dead_rank(heard->remarks).text, status - 128, &heard->waiting);
-    lk_path lost_host = quote(heard->remarks, "Remote daemon:", " on node ");
-    if (heard->started && lost_host.text[0])
-        return lk_fail(LK_COMM_FAILED, "the connection to the host %s was lost%s%s", lost_host.text,
-                       heard->waiting.code ? "; " : "", heard->waiting.message);
+    lk_status loss = heard->death;
+    if (!loss.code && !job->overdue) loss = find_loss(heard, mpiexec, ending);
+    if (loss.code) return with_waiting_rank(loss, heard);
 
+    int status = WIFEXITED(ending) ? WEXITSTATUS(ending) : 0;
     relay_show_remarks(heard); /* no rank has given a reason, so these are all there is */
     if (job->overdue)
         return lk_fail(LK_COMM_FAILED, "the ranks did not all %s within %g s; check the hosts",
@@ -171,25 +202,35 @@ static lk_status explain(supervised *job, const char *mpiexec, int ending, doubl
                        "%s could not start the ranks (status %d); each host must be reachable "
                        "without a password, and have MPI and this program at the same paths",
                        mpiexec, status);
-    return lk_fail(LK_COMM_FAILED, "%s ended the job with status %d%s%s", mpiexec, status,
-                   heard->waiting.code ? "; " : "", heard->waiting.message);
+    return with_waiting_rank(
+        lk_fail(LK_COMM_FAILED, "%s ended the job with status %d", mpiexec, status), heard);
+}
+
+static lk_status start_mpiexec(supervised *job, char **command) {
+    int pipes[RELAY_CHANNELS][2] = {{-1, -1}, {-1, -1}};
+    bool piped = pipe2(pipes[0], O_CLOEXEC) == 0 && pipe2(pipes[1], O_CLOEXEC) == 0;
+    pid_t launcher = getpid();
+    job->mpiexec = piped ? fork() : -1;
+    if (job->mpiexec == 0) become_mpiexec(command, launcher, pipes);
+    lk_status status =
+        job->mpiexec < 0 ? lk_fail_errno(LK_IO_FAILED, "cannot start %s", command[0]) : lk_ok();
+    for (int channel = 0; channel < RELAY_CHANNELS; channel++) {
+        job->output[channel] = (struct pollfd){.fd = pipes[channel][0], .events = POLLIN};
+        if (pipes[channel][1] >= 0) close(pipes[channel][1]);
+    }
+    return status;
 }
 
 lk_status supervise(char **command, double timeout) {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) return lk_fail_errno(LK_IO_FAILED, "cannot make a pipe");
-    pid_t launcher = getpid();
-    supervised job = {.mpiexec = fork(), .output = ends[0]};
-    if (job.mpiexec == 0) become_mpiexec(command, launcher, ends[1]);
-    lk_status status =
-        job.mpiexec < 0 ? lk_fail_errno(LK_IO_FAILED, "cannot start %s", command[0]) : lk_ok();
-    close(ends[1]);
-    if (status.code) {
-        close(ends[0]);
-        return status;
+    supervised job = {0};
+    lk_status status = start_mpiexec(&job, command);
+    if (!status.code) {
+        timeout = fmax(timeout, least_start_time);
+        watch(&job, timeout);
+        int ending = end_job(&job);
+        status = explain(&job, command[0], ending, timeout);
     }
-    timeout = fmax(timeout, least_start_time);
-    watch(&job, timeout);
-    int ending = end_job(&job);
-    return explain(&job, command[0], ending, timeout);
+    for (int channel = 0; channel < RELAY_CHANNELS; channel++)
+        if (job.output[channel].fd >= 0) close(job.output[channel].fd);
+    return status;
 }

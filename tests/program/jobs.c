@@ -81,8 +81,11 @@ static bool has_variable(pid_t process, const char *name, int value) {
 static bool has_role(const job *running, pid_t process, int rank) {
     if (!is_ours(process) || !has_variable(process, "TEST_JOB", running->number)) return false;
     if (rank == MPIEXEC_PROCESS) return parent_of(process) == running->pid;
-    return rank == ANY_PROCESS || has_variable(process, "OMPI_COMM_WORLD_RANK", rank) ||
-           has_variable(process, "PMI_RANK", rank);
+    if (rank == ANY_PROCESS) return true;
+    char name[32];
+    read_process_file(process, "comm", name, sizeof name);
+    return !strstr(name, "-keeper") && (has_variable(process, "OMPI_COMM_WORLD_RANK", rank) ||
+                                        has_variable(process, "PMI_RANK", rank));
 }
 
 pid_t process_of(const job *running, int rank) {
