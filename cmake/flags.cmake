@@ -10,7 +10,7 @@ add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
 set(flags -fno-fast-math -ffp-contract=off -fno-math-errno -fno-semantic-interposition
   -Wall -Wextra -Wpedantic -Wshadow -Wvla
   $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>) # messages are cut to fit on purpose
-if(top_level)
+if(top_level AND NOT CMAKE_C_FLAGS_RELEASE MATCHES "-g0")
   list(APPEND flags -g)
 endif()
 if(LOCKSTEP_WERROR)

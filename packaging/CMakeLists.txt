@@ -4,19 +4,21 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 # The installed static library is one object in which only the public functions are still global,
-# so that no other name can clash with a program's. With CUDA it holds its own copy of the runtime.
+# so that no other name can clash with a program's. With CUDA it holds its own copy of the runtime,
+# whose section groups go, or a program's copy of a group would replace ours.
 set(folded_in "")
 set(system_libraries -lpthread -ldl -lm)
 if(LOCKSTEP_HAS_CUDA)
   set(folded_in ${CUDA_cudart_static_LIBRARY})
   list(APPEND system_libraries -lrt -lstdc++)
 endif()
-list(TRANSFORM public_functions PREPEND --undefined= OUTPUT_VARIABLE wanted)
-list(TRANSFORM public_functions PREPEND --keep-global-symbol= OUTPUT_VARIABLE kept)
-add_custom_command(OUTPUT lockstep.o DEPENDS lockstep ${version_script}
-  COMMAND ${CMAKE_LINKER} --relocatable --force-group-allocation ${wanted}
-    $<TARGET_FILE:lockstep> ${folded_in} -o linked.o
-  COMMAND ${CMAKE_OBJCOPY} ${kept} linked.o lockstep.o
+list(JOIN public_functions "\n" exports)
+file(CONFIGURE OUTPUT exports.txt CONTENT "@exports@\n" @ONLY)
+add_custom_command(OUTPUT lockstep.o DEPENDS lockstep ${CMAKE_CURRENT_BINARY_DIR}/exports.txt
+  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o linked.o
+    -Wl,--whole-archive $<TARGET_FILE:lockstep> -Wl,--no-whole-archive ${folded_in}
+  COMMAND ${CMAKE_OBJCOPY} --keep-global-symbols=exports.txt --remove-section=.group
+    linked.o lockstep.o
   VERBATIM)
 add_library(lockstep_static STATIC lockstep.o)
 set_target_properties(lockstep_static PROPERTIES OUTPUT_NAME lockstep LINKER_LANGUAGE C)
