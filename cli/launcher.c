@@ -70,6 +70,11 @@ static void prepare_environment(const lk_options *options) {
     setenv("OMPI_ALLOW_RUN_AS_ROOT", "1", 0);
     setenv("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1", 0);
     if (options->hosts.count > 0) return;
+    /* Inside a Slurm allocation, mpiexec would spread the ranks over its nodes. */
+    setenv("OMPI_MCA_ras", "^slurm", 0);
+    setenv("OMPI_MCA_plm", "^slurm", 0);
+    setenv("HYDRA_RMK", "user", 0);
+    setenv("HYDRA_LAUNCHER", "fork", 0);
     /* On one host there is no network to look for, which saves most of the start-up time. */
     setenv("OMPI_MCA_pml", "ob1", 0);
     setenv("OMPI_MCA_btl", "self,vader", 0);

@@ -1,12 +1,10 @@
 #include "supervisor.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -15,19 +13,23 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "comm/launch.h"
 #include "commands.h"
+#include "processes.h"
 #include "relay.h"
 #include "terminal.h"
 
 /* Seconds. Starting MPI can take longer than a timeout that suits a step. A remark of mpiexec's
  * that no failure follows is a warning, and is shown after all. */
 static const double least_start_time = 20, time_to_clean_up = 2, remark_delay = 10;
+static const double time_to_leave = 20, shell_check_interval = 0.5;
 
 typedef struct supervised {
     pid_t mpiexec;                        /* also the session's id */
     struct pollfd output[RELAY_CHANNELS]; /* -1 once it has ended */
     relay relay;
-    bool overdue, cancelled;
+    bool overdue, cancelled, refused;
+    double next_shell_check;
 } supervised;
 
 static void become_mpiexec(char **command, pid_t launcher, int pipes[RELAY_CHANNELS][2]) {
@@ -78,30 +80,11 @@ static bool has_ended(pid_t child) {
     return waitid(P_PID, (id_t)child, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
 }
 
-static pid_t parent_of(pid_t process) {
-    char line[512] = "";
-    FILE *file = fopen(lk_path_format("/proc/%d/stat", process).text, "re");
-    if (!file) return 0;
-    line[fread(line, 1, sizeof line - 1, file)] = '\0';
-    fclose(file);
-    const char *name_end = strrchr(line, ')'); /* then " STATE PARENT" */
-    return name_end ? (pid_t)strtol(name_end + 4, NULL, 10) : 0;
-}
-
-/* The local ranks, and the remote shells that a partition would leave hanging. Open MPI starts them
- * in its own session. MPICH gives each child a new one, and its ranks die with their parents. */
-static void kill_descendants(pid_t mpiexec) {
-    DIR *processes = opendir("/proc");
-    if (!processes) return;
-    for (const struct dirent *entry; (entry = readdir(processes));) {
-        pid_t process = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (process <= 0 || process == mpiexec) continue;
-        if (getsid(process) == mpiexec)
-            kill(process, SIGKILL);
-        else if (getsid(process) == process && parent_of(process) == mpiexec)
-            kill(-process, SIGKILL);
-    }
-    closedir(processes);
+/* MPICH's mpiexec goes on waiting for a host whose remote shell has given up. */
+static bool a_shell_gave_up(supervised *job, double now) {
+    if (lk_built_with_open_mpi() || job->relay.started || now < job->next_shell_check) return false;
+    job->next_shell_check = now + shell_check_interval;
+    return has_dead_child(job->mpiexec);
 }
 
 /* Returns when mpiexec has ended, or must be. */
@@ -110,14 +93,17 @@ static void watch(supervised *job, double timeout) {
     double deadline = lk_clock_seconds() + timeout;
     double remarks_due = INFINITY;
     bool asked_to_stop = false, asked_to_end = false;
-    while (!has_ended(job->mpiexec) && !heard->lost && !job->overdue && !job->cancelled) {
+    while (!has_ended(job->mpiexec) && !heard->lost && !job->overdue && !job->cancelled &&
+           !job->refused) {
         relay_output(job, 10);
         double now = lk_clock_seconds();
         if (heard->death.code && !asked_to_end) asked_to_end = kill(job->mpiexec, SIGINT) == 0;
         bool running =
             heard->started && !heard->has_result && !heard->waiting.code && !asked_to_end;
         if (running) deadline = now + timeout;
+        if (heard->has_result) deadline = fmin(deadline, now + time_to_leave);
         job->overdue = now > deadline;
+        job->refused = a_shell_gave_up(job, now);
         job->cancelled = stop_is_urgent() || (stop_was_requested() && !heard->started);
         if (running && stop_was_requested() && !asked_to_stop)
             asked_to_stop = kill(job->mpiexec, SIGUSR1) == 0;
@@ -187,8 +173,12 @@ static lk_status explain(supervised *job, const char *mpiexec, int ending, doubl
         terminal_print(heard->started ? "stopped without saving" : "stopped before training began");
         return lk_ok();
     }
+    if (job->overdue && heard->has_result) {
+        terminal_print("warning: the ranks had finished, but MPI did not shut down and was ended");
+        return lk_ok();
+    }
     lk_status loss = heard->death;
-    if (!loss.code && !job->overdue) loss = find_loss(heard, mpiexec, ending);
+    if (!loss.code && !job->overdue && !job->refused) loss = find_loss(heard, mpiexec, ending);
     if (loss.code) return with_waiting_rank(loss, heard);
 
     int status = WIFEXITED(ending) ? WEXITSTATUS(ending) : 0;
@@ -199,9 +189,9 @@ static lk_status explain(supervised *job, const char *mpiexec, int ending, doubl
     if (status == 0 && heard->has_result) return lk_ok();
     if (!heard->started)
         return lk_fail(LK_COMM_FAILED,
-                       "%s could not start the ranks (status %d); each host must be reachable "
-                       "without a password, and have MPI and this program at the same paths",
-                       mpiexec, status);
+                       "%s could not start the ranks; each host must be reachable without a "
+                       "password, and have MPI and this program at the same paths",
+                       mpiexec);
     return with_waiting_rank(
         lk_fail(LK_COMM_FAILED, "%s ended the job with status %d", mpiexec, status), heard);
 }

@@ -5,6 +5,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/status.h"
 #include "comm/launch.h"
 #include "comm/transport.h"
@@ -77,11 +78,20 @@ static void abort_job(lk_transport *transport, int exit_status) {
     MPI_Abort(((mpi_transport *)transport)->messages, exit_status);
 }
 
+/* Over TCP, MPICH's MPI_Finalize waits for an answer from each peer, and a peer that is further
+ * along no longer answers. That cannot happen if no rank is in another MPI call by then. */
+static void line_up_to_finalize(MPI_Comm ranks) {
+    if (lk_built_with_open_mpi()) return;
+    MPI_Barrier(ranks);
+    lk_sleep(0.1);
+}
+
 static void destroy(lk_transport *transport, bool failed) {
     mpi_transport *mpi = (mpi_transport *)transport;
     if (!failed) {
         for (int peer = 0; next_signal(transport, &peer) != LK_NO_SIGNAL;) {
         }
+        if (mpi->owns_mpi) line_up_to_finalize(mpi->messages);
         MPI_Comm_free(&mpi->messages);
         MPI_Comm_free(&mpi->signals);
         if (mpi->owns_mpi) MPI_Finalize();

@@ -11,11 +11,14 @@ static job *under_way(job *started, const char *run) {
     return started;
 }
 
-/* Open MPI words its own remarks as sentences about "mpiexec" and "MPI_ABORT". */
+/* Open MPI words its own remarks as sentences about "mpiexec" and "MPI_ABORT". MPICH writes most of
+ * its own to stdout. */
 static void assert_no_remarks(const job *ended) {
     assert_null(strstr(ended->log, "-----"));
     assert_null(strstr(ended->log, "MPI_ABORT"));
     assert_null(strstr(ended->log, "noticed"));
+    assert_null(strstr(ended->log, "[mpiexec@"));
+    assert_string_equal(ended->output, "");
 }
 
 /* The timeout is longer than the tests' patience: death is noticed without it. The survivor gets
@@ -87,6 +90,14 @@ static void a_failure_is_never_silent(void **state) {
     fails(exiting, 1, "status 7");
 }
 
+/* If mpiexec asked Slurm or a remote shell for the other node, it would find no such program. */
+static void local_ranks_stay_local_in_an_allocation(void **state) {
+    (void)state;
+    run(TRAIN "--world-size 2 SLURM_JOBID=1 SLURM_NODELIST=one.invalid,two.invalid SLURM_NNODES=2 "
+              "SLURM_TASKS_PER_NODE=1(x2) SLURM_JOB_CPUS_PER_NODE=1(x2) PATH=/missing "
+              "OMPI_MCA_plm_rsh_agent=/bin/false HYDRA_LAUNCHER_EXEC=/missing");
+}
+
 static void restarts_go_on_from_the_last_checkpoint(void **state) {
     (void)state;
     const char *train = TRAIN "--save-interval 2 --max-restarts 1 FAULT=kill FAULT_STEP=6";
@@ -147,6 +158,7 @@ int main(void) {
         program_test(a_rank_that_is_merely_busy_is_no_failure),
         program_test(losing_mpiexec_or_the_launcher_leaves_no_rank),
         program_test(a_failure_is_never_silent),
+        program_test(local_ranks_stay_local_in_an_allocation),
         program_test(restarts_go_on_from_the_last_checkpoint),
         program_test(one_bad_step_on_rank_1_is_skipped_by_all),
         program_test(bad_steps_in_a_row_stop_the_run_with_its_last_good_checkpoint),
