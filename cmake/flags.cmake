@@ -6,7 +6,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
 
 # Sums that the compiler reordered, or multiply-adds that it fused, would change the bits between
-# builds. These come after the user's own flags, and so undo an -Ofast there.
+# builds. These come after the user's own flags, and so override them.
 set(flags -fno-fast-math -ffp-contract=off -fno-math-errno -fno-semantic-interposition
   -Wall -Wextra -Wpedantic -Wshadow -Wvla
   $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>) # messages are cut to fit on purpose
