@@ -3,7 +3,6 @@ lockstep_test(device_gradients test_gradients.c trial.c)
 lockstep_test(device_cpu test_cpu.c trial.c)
 
 set(cuda_test test_cuda.c calls.c cases.c compare.c gpu_cases.c trial.c)
-emulated_test(device_emulated ${cuda_test})
 if(LOCKSTEP_HAS_CUDA)
   lockstep_test(device_cuda ${cuda_test})
   target_link_libraries(test_device_cuda PRIVATE CUDA::cudart_static)
@@ -17,6 +16,12 @@ add_test(NAME device_without_gpu COMMAND test_device_without_gpu "cannot use a G
 set_tests_properties(device_without_gpu PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)
 
 if(COMMAND emulated_program)
+  # With one stream, the schedule matters only to transfers.
+  lockstep_test(device_emulated ${cuda_test})
+  emulated_program(test_device_emulated)
+  add_test(NAME device_emulated_early COMMAND test_device_emulated "transfers*")
+  set_tests_properties(device_emulated_early PROPERTIES ENVIRONMENT EMULATED_SCHEDULE=early)
+
   add_executable(test_device_unfit_gpu test_without_gpu.c)
   target_link_libraries(test_device_unfit_gpu PRIVATE test_support)
   emulated_program(test_device_unfit_gpu)

@@ -55,10 +55,10 @@ typedef struct trial_case {
     const char *name;
     void (*run)(trial *run, int variant);
     int variants;
-    double tolerance; /* against the reference, as a share of a buffer's largest value */
-    bool flat;        /* it has only one type */
-    bool multiplies;  /* a GPU's bits depend on whether its buffers start on 16 bytes */
-    bool chains;      /* with bf16, what one product passes to the next may be rounded */
+    float tolerance; /* against the reference, as a share of a buffer's largest value */
+    bool flat;       /* it has only one type */
+    bool multiplies; /* a GPU's bits depend on whether its buffers start on 16 bytes */
+    bool chains;     /* with bf16, what one product passes to the next may be rounded */
 } trial_case;
 
 extern const trial_case trial_cases[];

@@ -1,8 +1,6 @@
 # Runs the real GPU sources on the CPU; see docs/gpu.md. The sanitizers cannot follow its fibers,
 # and it has checks of its own on the kernels' accesses.
 if(LOCKSTEP_SANITIZE)
-  function(emulated_test)
-  endfunction()
   return()
 endif()
 
@@ -56,18 +54,6 @@ function(emulated_program target)
   if(TARGET emulated_nccl)
     add_dependencies(${target} emulated_nccl)
   endif()
-endfunction()
-
-# emulated_test(NAME SOURCE...) builds test_NAME, and runs it under both schedules.
-function(emulated_test name)
-  add_executable(test_${name} ${ARGN})
-  target_link_libraries(test_${name} PRIVATE test_support)
-  emulated_program(test_${name})
-  foreach(schedule late early)
-    add_test(NAME ${name}_${schedule} COMMAND test_${name})
-    set_tests_properties(${name}_${schedule} PROPERTIES TIMEOUT 900
-      ENVIRONMENT EMULATED_SCHEDULE=${schedule})
-  endforeach()
 endfunction()
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/nccl)

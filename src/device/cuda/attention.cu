@@ -50,12 +50,15 @@ template <typename T>
 static __device__ __forceinline__ void stage(float (&tile)[TILE][PITCH], head_rows<T> from,
                                              int slab, int size) {
     int column = slab + result_column();
-#pragma unroll 1
-    for (int row = own_row(0); row < own_row(PART); row++) {
-        pack<T, PART> loaded = load<T, PART>(from.start + row * from.stride + column,
-                                             row < from.count ? size - column : 0);
-        const float values[PART] = {loaded[0], loaded[1], loaded[2], loaded[3]};
-        *(pack<float> *)&tile[row][result_column()] = packed<float>(values);
+    pack<T, PART> loaded[PART];
+#pragma unroll
+    for (int i = 0; i < PART; i++)
+        loaded[i] = load<T, PART>(from.start + own_row(i) * from.stride + column,
+                                  own_row(i) < from.count ? size - column : 0);
+#pragma unroll
+    for (int i = 0; i < PART; i++) {
+        const float values[PART] = {loaded[i][0], loaded[i][1], loaded[i][2], loaded[i][3]};
+        *(pack<float> *)&tile[own_row(i)][result_column()] = packed<float>(values);
     }
 }
 
@@ -139,7 +142,7 @@ static __device__ __forceinline__ void write_row(const attention_job &job, own_s
 }
 
 template <typename T>
-static __global__ void __launch_bounds__(THREADS, 2) forward_kernel(attention_job job) {
+static __global__ void __launch_bounds__(THREADS, 2) plain_forward_kernel(attention_job job) {
     __shared__ tiles shared;
     own_slab own = slab_of_block(job, job.heads, true);
     if (own.first >= job.rows) return;
@@ -201,7 +204,7 @@ static __device__ __forceinline__ void differentiate(const attention_job &job, b
 }
 
 template <typename T>
-static __global__ void __launch_bounds__(THREADS, 2) queries_kernel(attention_job job) {
+static __global__ void __launch_bounds__(THREADS, 2) plain_queries_kernel(attention_job job) {
     __shared__ tiles shared;
     own_slab own = slab_of_block(job, job.heads, true);
     if (own.first >= job.rows) return;
@@ -238,7 +241,7 @@ static __global__ void __launch_bounds__(THREADS, 2) queries_kernel(attention_jo
 }
 
 template <typename T>
-static __global__ void __launch_bounds__(THREADS) keys_kernel(attention_job job) {
+static __global__ void __launch_bounds__(THREADS, 2) plain_keys_kernel(attention_job job) {
     __shared__ tiles shared;
     own_slab own = slab_of_block(job, job.kv_heads, false);
     if (own.first >= job.rows) return;
@@ -286,8 +289,8 @@ void lk_gpu_attention(lk_device *device, const lk_attention_args *args) {
     lk_gpu *gpu = lk_gpu_of(device);
     attention_job job = job_for(args);
     if (lk_gpu_flash_attention(gpu, job)) return;
-    launch_tiles(gpu, FOR_TYPE(job.type, forward_kernel), job, job.heads * slabs_of(job), TILE,
-                 THREADS);
+    launch_tiles(gpu, FOR_TYPE(job.type, plain_forward_kernel), job, job.heads * slabs_of(job),
+                 TILE, THREADS);
 }
 
 void lk_gpu_attention_backward(lk_device *device, const lk_attention_args *args, const void *dout,
@@ -303,6 +306,8 @@ void lk_gpu_attention_backward(lk_device *device, const lk_attention_args *args,
     job.last_rows = (int *)(job.notes + job.heads * job.rows);
     if (lk_gpu_flash_attention_backward(gpu, job)) return;
     int slabs = slabs_of(job);
-    launch_tiles(gpu, FOR_TYPE(job.type, queries_kernel), job, job.heads * slabs, TILE, THREADS);
-    launch_tiles(gpu, FOR_TYPE(job.type, keys_kernel), job, job.kv_heads * slabs, TILE, THREADS);
+    launch_tiles(gpu, FOR_TYPE(job.type, plain_queries_kernel), job, job.heads * slabs, TILE,
+                 THREADS);
+    launch_tiles(gpu, FOR_TYPE(job.type, plain_keys_kernel), job, job.kv_heads * slabs, TILE,
+                 THREADS);
 }

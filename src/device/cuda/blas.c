@@ -2,7 +2,8 @@
  *
  * It promises the same bits from run to run on one model of GPU and one version of itself, given
  * one stream, a workspace of its own and no atomics. Its choice of kernel also follows the
- * operands' alignment, so a tensor must be aligned alike on every rank and at every stage. */
+ * operands' alignment. Sharding moves tensors by multiples of 128 bytes, which the tests check
+ * to be harmless. */
 #include <cublas_v2.h>
 #include <limits.h>
 #include <stdio.h>

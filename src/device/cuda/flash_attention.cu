@@ -85,7 +85,7 @@ static __device__ __forceinline__ void stream_keys(buffer<SIZE> (&buffers)[2],
 }
 
 template <int SIZE, int BANDS>
-static __global__ void __launch_bounds__(WARPS *WARP) forward_kernel(attention_job job) {
+static __global__ void __launch_bounds__(WARPS *WARP) flash_forward_kernel(attention_job job) {
     constexpr int STEP = STREAMED<SIZE>;
     __shared__ buffer<SIZE> buffers[2];
     own_tile own = tile_of_block(job, (int)job.heads, WARPS * BANDS * BAND, true);
@@ -135,7 +135,7 @@ static __device__ __forceinline__ void differentiate(const attention_job &job, q
 }
 
 template <int SIZE, int BANDS, int STEP>
-static __global__ void __launch_bounds__(WARPS *WARP) queries_kernel(attention_job job) {
+static __global__ void __launch_bounds__(WARPS *WARP) flash_queries_kernel(attention_job job) {
     __shared__ buffer<SIZE> buffers[2];
     own_tile own = tile_of_block(job, (int)job.heads, WARPS * BANDS * BAND, true);
     if (own.first >= job.rows) return;
@@ -204,7 +204,7 @@ static __device__ __forceinline__ void stream_queries(buffer<SIZE> (&buffers)[2]
 
 /* Two results take the registers that a second band would. */
 template <int SIZE, int STEP, int BLOCKS>
-static __global__ void __launch_bounds__(WARPS *WARP, BLOCKS) keys_kernel(attention_job job) {
+static __global__ void __launch_bounds__(WARPS *WARP, BLOCKS) flash_keys_kernel(attention_job job) {
     __shared__ buffer<SIZE> buffers[2];
     own_tile own = tile_of_block(job, (int)job.kv_heads, WARPS * BAND, false);
     if (own.first >= job.rows) return;
@@ -249,20 +249,20 @@ static void launch_bands(lk_gpu *gpu, void (*kernel)(attention_job), const atten
 bool lk_gpu_flash_attention(lk_gpu *gpu, const attention_job &job) {
     if (!suits_tensor_cores(job)) return false;
     if (job.head_size <= 64)
-        launch_bands(gpu, forward_kernel<64, 2>, job, job.heads, 2);
+        launch_bands(gpu, flash_forward_kernel<64, 2>, job, job.heads, 2);
     else
-        launch_bands(gpu, forward_kernel<128, 1>, job, job.heads, 1);
+        launch_bands(gpu, flash_forward_kernel<128, 1>, job, job.heads, 1);
     return true;
 }
 
 bool lk_gpu_flash_attention_backward(lk_gpu *gpu, const attention_job &job) {
     if (!suits_tensor_cores(job)) return false;
     if (job.head_size <= 64) {
-        launch_bands(gpu, queries_kernel<64, 2, 32>, job, job.heads, 2);
-        launch_bands(gpu, keys_kernel<64, 32, 3>, job, job.kv_heads, 1);
+        launch_bands(gpu, flash_queries_kernel<64, 2, 32>, job, job.heads, 2);
+        launch_bands(gpu, flash_keys_kernel<64, 32, 3>, job, job.kv_heads, 1);
     } else {
-        launch_bands(gpu, queries_kernel<128, 1, 32>, job, job.heads, 1);
-        launch_bands(gpu, keys_kernel<128, 16, 2>, job, job.kv_heads, 1);
+        launch_bands(gpu, flash_queries_kernel<128, 1, 32>, job, job.heads, 1);
+        launch_bands(gpu, flash_keys_kernel<128, 16, 2>, job, job.kv_heads, 1);
     }
     return true;
 }

@@ -9,6 +9,7 @@
 #include "device/cuda/kernel.cuh"
 
 /* Around a loop that indexes registers, which only a constant can. */
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define UNROLLED(index, count) _Pragma("unroll") for (int index = 0; (index) < (count); (index)++)
 
 constexpr int WARPS = 4, BAND = 16;
@@ -83,11 +84,13 @@ template <int ROWS, int SIZE>
 static __device__ __forceinline__ void fetch(tile<ROWS, SIZE> &to, head_rows from) {
     constexpr int LANES = SIZE / 8, TOGETHER = WARPS * WARP / LANES;
     int first = (int)threadIdx.x / LANES, column = (int)threadIdx.x % LANES * 8;
+    const lk_bf16 *source = from.start + (first * from.stride + column);
+    int left = column < from.size ? from.count - first : 0;
     UNROLLED (turn, ROWS / TOGETHER) {
-        int row = first + turn * TOGETHER;
-        bool exists = row < from.count && column < from.size;
-        copy_async<16>(&to.rows[row][column],
-                       from.start + (exists ? row * from.stride + column : 0), exists);
+        bool exists = turn * TOGETHER < left;
+        copy_async<16>(&to.rows[first + turn * TOGETHER][column], exists ? source : from.start,
+                       exists);
+        source += TOGETHER * from.stride;
     }
 }
 

@@ -40,6 +40,7 @@ static __device__ __forceinline__ int64_t thread_item() {
 }
 
 /* The instance of a kernel template for a type of numbers. */
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define FOR_TYPE(type, kernel) ((type) == LK_BF16 ? kernel<lk_bf16> : kernel<float>)
 
 static __device__ __forceinline__ float widen(float number) {

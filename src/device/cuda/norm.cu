@@ -4,11 +4,11 @@
 
 constexpr int RUNS_PER_TEAM = 2; /* at a time, in the backward pass */
 
-static dim3 teams_for(const lk_norm_args *args) {
+static unsigned lanes_for(const lk_norm_args *args) {
     unsigned lanes = 1;
     while (lanes < WARP && lanes < vectors_in(args->type, args->width))
         lanes *= 2;
-    return {lanes, THREADS / lanes};
+    return lanes;
 }
 
 struct run {
@@ -81,9 +81,9 @@ template <typename T> static __global__ void norm_kernel(lk_norm_args args, void
 }
 
 void lk_gpu_norm(lk_device *device, const lk_norm_args *args, void *y) {
-    dim3 teams = teams_for(args);
+    unsigned lanes = lanes_for(args), teams = THREADS / lanes;
     launch(lk_gpu_of(device), "normalize", FOR_TYPE(args->type, norm_kernel),
-           lk_divide_up(args->rows * args->groups, teams.y), teams, *args, y);
+           lk_divide_up(args->rows * args->groups, teams), dim3(lanes, teams), *args, y);
 }
 
 struct norm_gradients {
@@ -161,15 +161,15 @@ static __global__ void __launch_bounds__(THREADS, 4)
 void lk_gpu_norm_backward(lk_device *device, const lk_norm_args *args, const void *dy, bool add,
                           void *dx, float *dgain, float *dbias) {
     lk_gpu *gpu = lk_gpu_of(device);
-    dim3 teams = teams_for(args);
+    unsigned lanes = lanes_for(args), teams = THREADS / lanes;
     int64_t width = args->width, runs = args->rows * args->groups;
-    int64_t bands = lk_min(LK_GPU_NORM_BANDS, lk_divide_up(runs, teams.y * RUNS_PER_TEAM));
+    int64_t bands = lk_min(LK_GPU_NORM_BANDS, lk_divide_up(runs, teams * RUNS_PER_TEAM));
     auto *scratch = (float *)lk_gpu_scratch(gpu, lk_number_bytes(LK_FP32, 2 * bands * width),
                                             "a norm's gradient");
     norm_gradients to = {dy, dx, add, dgain ? scratch : nullptr,
                          dbias ? scratch + bands * width : nullptr};
-    launch(gpu, "normalize backward", FOR_TYPE(args->type, norm_backward_kernel), bands, teams,
-           *args, to);
+    launch(gpu, "normalize backward", FOR_TYPE(args->type, norm_backward_kernel), bands,
+           dim3(lanes, teams), *args, to);
     if (dgain) lk_gpu_sum_rows(gpu, LK_FP32, to.gain_bands, bands, width, width, 1, dgain);
     if (dbias) lk_gpu_sum_rows(gpu, LK_FP32, to.bias_bands, bands, width, width, 1, dbias);
 }
