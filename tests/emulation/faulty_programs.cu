@@ -117,7 +117,7 @@ static __global__ void pick(int *to, const int *from, int index) {
     *to = loaded.values[index];
 }
 
-static bool load_misaligned(bool mistaken) {
+[[maybe_unused]] static bool load_misaligned(bool mistaken) {
     return launch(1, 1, pick, numbers, numbers + 4 + mistaken, 1) && fetch(numbers) == 5;
 }
 
@@ -218,7 +218,9 @@ const faulty_program faulty_programs[] = {
     {NAMED(pass_a_host_pointer), "follows a host pointer", NULL},
     {NAMED(write_past_the_end), "thread 64 of block (0, 0, 0) goes out of bounds", NULL},
     {NAMED(launch_too_much), NULL, NULL},
+#ifndef __clang__ /* which does not check the alignment of a struct that is copied whole */
     {NAMED(load_misaligned), "is misaligned", NULL},
+#endif
     {NAMED(index_past_an_array), "the index 5 is out of bounds", NULL},
     {NAMED(rely_on_the_order_of_blocks), NULL, "early"},
     {NAMED(reverse_with<NO_FIRST_BARRIER>), "races with", NULL},

@@ -7,6 +7,9 @@
 
 #include <emulated_kernels.h>
 
+/* A compiler may copy a struct by calling these, and the checks must see that too. */
+asm(".set memcpy, __tsan_memcpy\n.set memset, __tsan_memset");
+
 #define __global__
 #define __device__
 #define __host__

@@ -135,7 +135,7 @@ void __tsan_write_range(void *address, size_t bytes) {
     check_access(address, bytes, WRITING, __builtin_return_address(0));
 }
 
-/* Clang copies and fills structs through these two. */
+/* The emulated cuda_runtime.h sends memcpy and memset here. */
 void *__tsan_memcpy(void *to, const void *from, size_t bytes) {
     check_access(from, bytes, READING, __builtin_return_address(0));
     check_access(to, bytes, WRITING, __builtin_return_address(0));
