@@ -117,7 +117,7 @@ int run_as_rank(job_command *command, lk_options *options, lk_status parsed, cha
     if (arguments) status = agree_on_options(&job, parsed, arguments);
     if (!status.code) status = lk_job_meet(&job);
     if (!status.code) status = command(&job);
-    if (lk_comm_failed(job.comm)) leave_alone(job.comm);
+    if (lk_comm_failed(job.comm) && lk_comm_world_size(job.comm) > 1) leave_alone(job.comm);
     int exit_status = tell_outcome(status, lk_job_leads(&job));
     lk_comm_destroy(job.comm);
     lk_arena_free(&job.arena);

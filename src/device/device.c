@@ -1,5 +1,7 @@
 #include "device/device.h"
 
+#include <inttypes.h>
+
 #include "device/cpu/cpu.h"
 #include "device/cuda/cuda.h"
 #include "device/reference/reference.h"
@@ -21,6 +23,13 @@ lk_status lk_device_create(const lk_device_config *config, lk_device **device) {
     if (config->kind == LK_DEVICE_CUDA) return lk_cuda_create(config, device);
     return config->kind == LK_DEVICE_CPU ? lk_cpu_create(config, device)
                                          : lk_reference_create(config, device);
+}
+
+lk_status lk_device_is_full(const lk_device *device, int64_t bytes, const char *what) {
+    if (device->failure.code) return device->failure;
+    return lk_fail(LK_NO_MEMORY, "out of %smemory for %" PRId64 " MiB of %s",
+                   device->kind == LK_DEVICE_CUDA ? "GPU " : "", lk_divide_up(bytes, 1 << 20),
+                   what);
 }
 
 void lk_device_destroy(lk_device *device) {

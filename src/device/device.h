@@ -65,6 +65,9 @@ lk_status lk_device_memory(const lk_device_config *config, lk_device_room *room)
 
 lk_status lk_device_create(const lk_device_config *config, lk_device **device);
 
+/* After `allocate` has returned NULL: names the memory, and `what` needed `bytes` of it. */
+lk_status lk_device_is_full(const lk_device *device, int64_t bytes, const char *what);
+
 /* Accepts NULL. Free what was allocated first. */
 void lk_device_destroy(lk_device *device);
 

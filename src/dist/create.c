@@ -1,5 +1,3 @@
-#include <inttypes.h>
-
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -63,11 +61,9 @@ static lk_status allocate_buffers(lk_dist *dist) {
     }
     if (allocated) return lk_ok();
     lk_dist_memory memory = lk_dist_memory_held(dist);
-    return lk_fail(LK_NO_MEMORY,
-                   "out of %smemory for %" PRId64 " MiB of weights, gradients and "
-                   "optimizer state; use a higher stage or more ranks",
-                   is_on_gpu(dist) ? "GPU " : "",
-                   (memory.weights + memory.gradients + memory.optimizer) >> 20);
+    return lk_device_is_full(
+        dist->device, memory.weights + memory.gradients + memory.optimizer,
+        "weights, gradients and optimizer state; use a higher stage or more ranks");
 }
 
 static lk_status allocate_bookkeeping(lk_dist *dist) {

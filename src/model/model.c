@@ -1,7 +1,6 @@
 /* The walk through the modules, borrowing each one's tensors in turn. */
 #include "model/model.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/integers.h"
@@ -89,8 +88,8 @@ lk_status lk_model_create(const lk_model_config *config, const lk_model_shape *s
                        .bytes = bytes};
     if (!made->members || !made->activations || !made->memory) {
         lk_model_destroy(made);
-        return lk_fail(LK_NO_MEMORY, "out of memory for %" PRId64 " MiB of activations",
-                       lk_divide_up(bytes, 1 << 20));
+        return lk_device_is_full(
+            device, bytes, "activations; lower --micro-batch-size, or use --recompute-activations");
     }
     list_members(made);
     lk_place_activations(config, shape, made->memory, &made->shared, made->activations);

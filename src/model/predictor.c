@@ -1,6 +1,5 @@
 #include "model/predictor.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -47,9 +46,7 @@ static lk_status load_weights(lk_predictor *self, const lk_predictor_config *con
     lk_device *device = self->device;
     self->weight_bytes = self->offsets[table.tensor_count] * (int64_t)sizeof(float);
     self->weights = device->ops->allocate(device, self->weight_bytes);
-    if (!self->weights)
-        return lk_fail(LK_NO_MEMORY, "out of memory for %" PRId64 " MiB of weights",
-                       lk_divide_up(self->weight_bytes, 1 << 20));
+    if (!self->weights) return lk_device_is_full(device, self->weight_bytes, "weights");
     for (int tensor = 0; tensor < table.tensor_count; tensor++) {
         int64_t elements = lk_tensor_elements(&table.tensors[tensor]);
         for (int64_t first = 0; first < elements; first += STAGED) {

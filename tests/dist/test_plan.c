@@ -65,9 +65,13 @@ static void check_balance(const lk_plan *plan, const lk_schedule *schedule) {
     if (plan->sharding.layout == LK_LAYOUT_TENSOR || plan->sharding.stage == 0) return;
     int64_t matrices = plan->ends[LK_ORTHOGONALIZED] - plan->ends[LK_ELEMENTWISE];
     double even = (8.0 * (double)plan->ends[LK_ELEMENTWISE] + 4.0 * (double)matrices) / plan->world;
+    double slack = 8 * LK_BLOCK + (matrices ? 4 * TOY_ELEMENTS : 0);
+    if (plan->weight_type == LK_BF16) { /* the master weights, frozen ones too */
+        even += 4.0 * (double)plan->ends[LK_FROZEN] / plan->world;
+        slack += 8 * LK_BLOCK + (matrices ? 4 * TOY_ELEMENTS : 0);
+    }
     for (int rank = 0; rank < plan->world; rank++)
-        assert_near((double)lk_plan_memory(plan, schedule, 2, rank).optimizer, even,
-                    8 * LK_BLOCK + (matrices ? 4 * TOY_ELEMENTS : 0));
+        assert_near((double)lk_plan_memory(plan, schedule, 2, rank).optimizer, even, slack);
 }
 
 static void ranges_are_even_and_whole_tensors_go_in_turn(void **state) {

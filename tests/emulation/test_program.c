@@ -129,7 +129,7 @@ static void too_little_gpu_memory_is_explained(void **state) {
     assert_contains(refused("GPU", "%s", train)->log, "memory");
     assert_contains(refused("GPU", "%s --world-size 2", train)->log, "memory");
     /* Past the check beforehand, as when another program takes the memory meanwhile. */
-    assert_contains(fails(start("%s --memory-gib 100", train), 1, "GPU")->log, "memory");
+    fails(start("%s --memory-gib 100", train), 1, "out of GPU memory");
     assert_contains(fails(start("%s --memory-gib 100 --world-size 2", train), 1, "GPU")->log,
                     "memory");
 }
