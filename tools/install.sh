@@ -65,6 +65,7 @@ create_python_environment() {
     micromamba install "${conda[@]}" --no-deps "$(grep ^tensorboard= tools/requirements.txt)"
   else
     need python3 python3-venv
+    echo "From PyPI they take about 5 GB, most of it PyTorch's CUDA libraries" >&2
     python3 -m venv "$1"
     "$1/bin/pip" install --quiet --requirement tools/requirements.txt
   fi
