@@ -91,14 +91,16 @@ static void run_linear(trial *run, int variant) {
 }
 
 /* Tiles of 64 and 128 rows, bands of 16 and 32, steps of 16 to 64. Sizes that are multiples of 8
- * up to 128 go to the tensor cores in bf16; one above 64 has several slabs otherwise. */
+ * up to 128 go to the tensor cores in bf16; one above 64 has several slabs otherwise. In the last,
+ * a warp sees all of some steps but their first key, or their last. */
 static const attention_shape attention_shapes[] = {
     {1, 1, 64, 0, {63}, 1},          {1, 1, 64, 0, {64}, 1},
     {1, 1, 64, 0, {129}, 1},         {3, 1, 64, 0, {31, 1, 33, 2, 70}, 1},
     {1, 1, 8, 0, {128, 128, 40}, 1}, {1, 1, 24, 0, {100, 270, 15}, 2},
     {1, 1, 128, 0, {32}, 1},         {2, 1, 128, 0, {65, 17, 16}, 1},
     {4, 2, 72, 0, {20, 50}, 1},      {1, 1, 136, 0, {66}, 1},
-    {2, 1, 64, 200, {1}, 1},         {1, 1, 128, 33, {70}, 1}};
+    {2, 1, 64, 200, {1}, 1},         {1, 1, 128, 33, {70}, 1},
+    {1, 1, 8, 0, {1, 65, 80}, 1}};
 
 static void run_attention(trial *run, int variant) {
     try_attention(run, &attention_shapes[variant]);

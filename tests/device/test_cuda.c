@@ -81,6 +81,39 @@ static void parts_give_the_same_bits_side_by_side_and_apart(void **state) {
     assert_int_equal(linear_bits(0), linear_bits(64));
 }
 
+/* One wrong key among many would pass within bf16's tolerance. The changed rows lie just before a
+ * sequence, or just beyond a warp's first query at the end of a step. */
+static void a_query_is_untouched_by_keys_that_it_does_not_see(void **state) {
+    (void)state;
+    enum { ROWS = 146, SIZE = 8, STRIDE = 3 * SIZE };
+    static const int starts[] = {0, 1, 66, ROWS}, changed[] = {0, 65, 129};
+    trial run = gpu_trial(LK_BF16, 0);
+    const lk_operations *ops = trial_begin(&run, (lk_device_limits){ROWS, ROWS, .heads = 1});
+    int32_t *positions = trial_integers(&run, ROWS), *places = trial_on_host(&run, positions);
+    for (int s = 0; s + 1 < COUNT_OF(starts); s++)
+        for (int row = starts[s]; row < starts[s + 1]; row++)
+            places[row] = row - starts[s];
+    trial_upload(&run, positions);
+    lk_bf16 *qkv = trial_numbers(&run, ROWS * STRIDE, 1), before[ROWS][SIZE], after[ROWS][SIZE];
+    lk_attention_args args = {ROWS,           1,         1,   SIZE,       0,
+                              STRIDE,         positions, qkv, qkv + SIZE, .v = qkv + 2 * SIZE,
+                              .type = LK_BF16};
+    args.out = trial_numbers(&run, ROWS * SIZE, 1);
+    args.log_sums = trial_floats(&run, ROWS, 1);
+    ops->attention(run.device, &args);
+    for (int c = 0; c < COUNT_OF(changed); c++) {
+        ops->download(run.device, before, args.out, sizeof before);
+        ops->zero(run.device, qkv + changed[c] * STRIDE, STRIDE * sizeof *qkv);
+        ops->attention(run.device, &args);
+        ops->download(run.device, after, args.out, sizeof after);
+        assert_memory_not_equal(before[changed[c]], after[changed[c]], sizeof *after);
+        for (int row = 0; row < ROWS; row++)
+            if (row < changed[c] || row - places[row] > changed[c])
+                assert_memory_equal(before[row], after[row], sizeof *after);
+    }
+    trial_end(&run);
+}
+
 static void squares_that_are_not_finite_are_counted(void **state) {
     (void)state;
     trial run = gpu_trial(LK_FP32, 0);
@@ -224,6 +257,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_rank_takes_its_gpu_by_remainder),
         cmocka_unit_test(the_first_failure_sticks),
         cmocka_unit_test(a_wait_ends_when_the_caller_gives_up),
+        cmocka_unit_test(a_query_is_untouched_by_keys_that_it_does_not_see),
         cmocka_unit_test(squares_that_are_not_finite_are_counted),
         cmocka_unit_test(parts_give_the_same_bits_side_by_side_and_apart),
     };
