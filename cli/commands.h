@@ -51,7 +51,7 @@ void end_as_interrupted(void);
 lk_status print_json(json_t *value);
 
 /* Prints a failure, and gives the exit status for it. */
-int report(lk_status status);
+int conclude(lk_status status);
 int exit_status_of(lk_status status);
 
 #endif

@@ -117,7 +117,7 @@ int launch_ranks(const lk_options *options, char **arguments) {
     if (!status.code) status = run_with_restarts(command, options);
     if (session.text[0]) lk_remove_tree(session.text);
     lk_arena_free(&arena);
-    int exit_status = report(status);
+    int exit_status = conclude(status);
     if (stop_is_urgent()) end_as_interrupted();
     return exit_status;
 }

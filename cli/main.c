@@ -11,7 +11,7 @@ static int print_help(const lk_command *command, FILE *to) {
     lk_status status = text ? lk_ok() : lk_out_of_memory();
     if (text) fputs(text, to);
     lk_arena_free(&arena);
-    return report(status);
+    return conclude(status);
 }
 
 static lk_status run_alone(lk_options *options) {
@@ -30,8 +30,8 @@ static int run(lk_options *options, lk_status parsed, char **arguments) {
         return run_as_rank(on_ranks, options, parsed, arguments);
 
     lk_status status = parsed.code ? parsed : lk_options_complete(options);
-    if (status.code) return report(status);
-    if (!on_ranks) return report(run_alone(options));
+    if (status.code) return conclude(status);
+    if (!on_ranks) return conclude(run_alone(options));
     if (options->world_size > 1 || options->hosts.count > 0 || options->max_restarts > 0)
         return launch_ranks(options, arguments);
     return run_as_rank(on_ranks, options, status, NULL);
@@ -45,14 +45,14 @@ int main(int count, char **arguments) {
     const char *first = arguments[1];
     if (!strcmp(first, "--version")) {
         printf("lockstep %s\n", LK_VERSION);
-        return report(lk_ok());
+        return conclude(lk_ok());
     }
     bool wants_help = !strcmp(first, "--help") || !strcmp(first, "-h") || !strcmp(first, "help");
     if (wants_help && count == 2) return print_help(NULL, stdout);
 
     lk_command command;
     lk_status status = lk_command_find(arguments[wants_help ? 2 : 1], &command);
-    if (status.code) return report(status);
+    if (status.code) return conclude(status);
     if (wants_help) return print_help(&command, stdout);
     lk_options options;
     status = lk_options_from_flags(command, count - 2, arguments + 2, &options);

@@ -6,7 +6,7 @@
 
 lk_status print_json(json_t *value) {
     if (!value) return lk_out_of_memory();
-    json_dumpf(value, stdout, 0); /* report() notices a failed write */
+    json_dumpf(value, stdout, 0); /* conclude() notices a failed write */
     putchar('\n');
     json_decref(value);
     return lk_ok();
@@ -17,7 +17,7 @@ int exit_status_of(lk_status status) {
     return status.code == LK_BAD_INPUT ? 2 : 1;
 }
 
-int report(lk_status status) {
+int conclude(lk_status status) {
     terminal_finish();
     if (!status.code && (fflush(stdout) != 0 || ferror(stdout)))
         status = lk_fail_errno(LK_IO_FAILED, "cannot write the result");

@@ -81,7 +81,7 @@ static void wait_to_be_ended(void) {
 static void leave_alone(lk_comm *comm) {
     lk_status status = lk_comm_status(comm);
     if (!has_launcher()) {
-        lk_comm_abort(comm, report(status));
+        lk_comm_abort(comm, conclude(status));
         return;
     }
     bool ending = parent_is_ending_job();
@@ -92,7 +92,7 @@ static void leave_alone(lk_comm *comm) {
 
 /* The launcher gives the exit status itself: mpiexec takes seconds over a rank's that is not 0. */
 static int tell_outcome(lk_status status, bool speaks) {
-    if (!has_launcher()) return speaks ? report(status) : exit_status_of(status);
+    if (!has_launcher()) return speaks ? conclude(status) : exit_status_of(status);
     terminal_finish();
     fflush(stdout);
     if (speaks) tell_launcher(RECORD_RESULT, status);

@@ -64,18 +64,20 @@ static bool is_remark(relay_channel channel, const char *line) {
 /* What mpiexec says when it passes on a signal of the launcher's. */
 static bool is_echo(const char *line) {
     return strstr(line, ": Forwarding signal ") || strstr(line, "] Sending Ctrl-C to processes") ||
-           strstr(line, "] Press Ctrl-C again");
+           strstr(line, "] Press Ctrl-C again") || strstr(line, ": abort is already in progress");
 }
 
 static void take_line(relay *from, relay_channel channel) {
     relay_stream *stream = &from->streams[channel];
     const char *line = stream->line;
+    bool ends_echo = stream->after_echo && line[0] == '\n';
+    stream->after_echo = is_echo(line);
     if (channel == RELAY_STDERR && line[0] == SEPARATOR) {
         take_record(from, line);
     } else if (is_rule(channel, line)) {
         stream->in_remark = !stream->in_remark;
         stream->owes_empty_line = false;
-    } else if (is_echo(line)) {
+    } else if (stream->after_echo || ends_echo) {
         /* dropped */
     } else if (stream->in_remark || is_remark(channel, line)) {
         size_t used = strlen(from->remarks);
