@@ -41,24 +41,18 @@ emulated_sources(emulated_back_end idle_host.c ${gpu_sources})
 # the library, so the linker has no need for its GPU sources or their stand-ins.
 function(emulated_program target)
   target_sources(${target} PRIVATE $<TARGET_OBJECTS:emulated_back_end>)
-  get_target_property(libraries ${target} LINK_LIBRARIES)
-  if(NOT libraries)
-    set(libraries lockstep)
-  endif()
-  set_target_properties(${target} PROPERTIES LINK_LIBRARIES "emulated_cudart;${libraries};MPI::MPI_C"
-    LINKER_LANGUAGE C)
+  target_link_libraries(${target} PRIVATE lockstep emulated_cudart MPI::MPI_C)
+  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE C)
+  # Among the libraries, CMake may move the emulated runtime behind the real one.
+  target_link_options(${target} PRIVATE
+    LINKER:--push-state,--no-as-needed,$<TARGET_FILE:emulated_cudart>,--pop-state)
   # An RPATH, unlike a RUNPATH, comes before a real toolkit in LD_LIBRARY_PATH.
   target_link_options(${target} PRIVATE LINKER:--disable-new-dtags
     LINKER:-rpath,$<TARGET_FILE_DIR:emulated_cudart>)
-  add_dependencies(${target} emulated_cublas)
-  if(TARGET emulated_nccl)
-    add_dependencies(${target} emulated_nccl)
-  endif()
+  add_dependencies(${target} emulated_cublas emulated_nccl)
 endfunction()
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/nccl)
-  add_subdirectory(nccl)
-endif()
+add_subdirectory(nccl)
 
 emulated_sources(faulty_programs faulty_programs.cu)
 add_executable(test_emulation test_emulation.c)
