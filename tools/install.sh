@@ -47,9 +47,12 @@ need() {
   fi
   echo "Installing the missing packages: ${missing[*]}" >&2
   apt+=(-qq -o DPkg::Lock::Timeout=600)
-  "${apt[@]}" update >&2 || true # one unreachable source does not stop the others
-  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null ||
-    fail "apt-get could not install: ${missing[*]}"
+  { # CI runs two commands at once. Any file serves as the lock.
+    flock 8
+    "${apt[@]}" update >&2 8<&- || true # one unreachable source does not stop the others
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null 8<&- ||
+      fail "apt-get could not install: ${missing[*]}"
+  } 8<tools/install.sh
 }
 
 create_python_environment() {
@@ -80,7 +83,10 @@ use_python_environment() {
     python_environment=${XDG_CACHE_HOME:-$HOME/.cache}/lockstep-dev/python-$(
       cksum <tools/requirements.txt | cut -d ' ' -f 1
     )
-    [[ -e $python_environment/complete ]] || create_python_environment "$python_environment"
+    {
+      flock 9
+      [[ -e $python_environment/complete ]] || create_python_environment "$python_environment"
+    } 9<tools/requirements.txt
   fi
   [[ -x $python_environment/bin/python ]] || fail "$python_environment has no bin/python"
 }
