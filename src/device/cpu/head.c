@@ -70,7 +70,8 @@ static void run_batch(const lk_cpu *cpu, batch *work, bool first) {
                                        {args->weight, width, false},
                                        args->type,
                                        .c = work->dx,
-                                       .c_stride = work->x_stride});
+                                       .c_stride = work->x_stride,
+                                       .uneven = true});
     for (int64_t i = 0; i < work->count; i++) {
         const float *dx = work->dx + i * work->x_stride;
         cpu->kernels->sum((float *)args->dx + work->rows[i] * width, &dx, 1, work->factors[i], 0,

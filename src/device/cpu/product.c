@@ -281,7 +281,7 @@ static lk_product part_of(lk_product product, int64_t i, int64_t rows, int64_t j
 
 /* In a smaller product the extra copies cost as much as the eighth that is saved. */
 static bool worth_quartering(const lk_product *product) {
-    return !product->uneven && product->rows >= 512 && product->columns >= 512 &&
+    return !product->uneven && product->rows >= 256 && product->columns >= 256 &&
            product->depth >= 256;
 }
 
