@@ -4,6 +4,7 @@ import argparse
 import math
 import statistics
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -26,6 +27,7 @@ from shapes import SHAPES
 MODES = ("single", "ddp", "zero1", "fsdp")
 GROUPS = (("tiny", "small", "long", "smol135"), ("odd-narrow", "odd-wide"))
 RANKS, THREADS, ONE_CORE = "2 ranks, stage 1", "1 rank, 2 threads", "1 rank, 1 thread"
+SEPARATE = "2 separate jobs"
 
 
 def fma_peak_per_core() -> float:
@@ -62,8 +64,17 @@ def fastest_peer(name: str, steps: int, every_combination: bool) -> PyTorch:
     return best
 
 
+def separate_jobs(one: Lockstep, steps: int) -> Run:
+    """Two jobs of one core at once, with a step as slow as the slower one's. They exchange nothing,
+    so this is the most that the machine lets two ranks gain."""
+    with scratch_folder() as other, ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda job: job.train(steps), (one, replace(one, scratch=other)))
+    pairs = zip(first.seconds_by_step, second.seconds_by_step, strict=True)
+    return replace(first, seconds_by_step=[max(pair) / 2 for pair in pairs])
+
+
 def measure(name: str, scratch: Path, peak: float, options: argparse.Namespace) -> list[Figure]:
-    """Prints the shape's table. Returns the step times of PyTorch, RANKS, THREADS and ONE_CORE."""
+    """Prints the shape's table. Returns its contenders' step times, in their order."""
     shape = SHAPES[name]
     steps = WARM_UP_STEPS + max(3, math.ceil(options.seconds * peak / shape.flops_per_step))
     peer = dict(options.peer).get(name) or fastest_peer(name, steps, options.every_combination)
@@ -75,6 +86,7 @@ def measure(name: str, scratch: Path, peak: float, options: argparse.Namespace) 
     }
     if name not in options.skip_one_core:
         contenders[ONE_CORE] = partial(replace(ours, ranks=1).train, steps)
+        contenders[SEPARATE] = partial(separate_jobs, replace(ours, ranks=1), steps)
     results = alternate(contenders, options.repeats)
 
     times = [Figure(run.step_seconds for run in runs) for runs in results.values()]
@@ -102,9 +114,11 @@ def target_rows(times: dict[str, list[Figure]]) -> list[list[str]]:
             mean = Figure(statistics.geometric_mean(values) for values in rounds)
             rows.append(Target(low=1.5).row(f"Geometric mean of {', '.join(group)}", mean))
     for name, (_, ranks, threads, *one_core) in times.items():
-        for alone in one_core:
+        if one_core:
+            alone, separate = one_core
             rows.append(Target(low=1.85).row(f"`{name}`: 2 ranks against 1", alone / ranks))
             rows.append(Target(low=1.85).row(f"`{name}`: 2 threads against 1", alone / threads))
+            rows.append(Target().row(f"`{name}`: {SEPARATE} against 1", alone / separate))
     return rows
 
 
