@@ -38,7 +38,13 @@ static void take_record(relay *from, const char *record) {
 
 static void show(relay *from, relay_channel channel, const char *text, size_t length) {
     if (length == 0) return;
-    relay_stream *stream = &from->streams[channel];
+    relay_stream *stream = &from->streams[channel], *progress = &from->streams[RELAY_STDERR];
+    /* The two pipes keep no order, so a result can overtake the end of the progress bar. */
+    if (channel == RELAY_STDOUT && progress->mid_line) {
+        dprintf(STDERR_FILENO, "\n");
+        progress->mid_line = false;
+        progress->drops_empty_line = true;
+    }
     /* Not through stdout's buffer: a reader that Ctrl-C has ended must not fail the run. */
     dprintf(channel == RELAY_STDOUT ? STDOUT_FILENO : STDERR_FILENO, "%s%.*s",
             stream->owes_empty_line ? "\n" : "", (int)length, text);
@@ -70,14 +76,14 @@ static bool is_echo(const char *line) {
 static void take_line(relay *from, relay_channel channel) {
     relay_stream *stream = &from->streams[channel];
     const char *line = stream->line;
-    bool ends_echo = stream->after_echo && line[0] == '\n';
-    stream->after_echo = is_echo(line);
+    bool surplus = stream->drops_empty_line && !stream->mid_line && line[0] == '\n';
+    stream->drops_empty_line = is_echo(line);
     if (channel == RELAY_STDERR && line[0] == SEPARATOR) {
         take_record(from, line);
     } else if (is_rule(channel, line)) {
         stream->in_remark = !stream->in_remark;
         stream->owes_empty_line = false;
-    } else if (stream->after_echo || ends_echo) {
+    } else if (is_echo(line) || surplus) {
         /* dropped */
     } else if (stream->in_remark || is_remark(channel, line)) {
         size_t used = strlen(from->remarks);

@@ -29,7 +29,7 @@ lk_status describe_ending(const char *who, int ending);
 typedef struct relay_stream {
     char line[8192];
     size_t length;
-    bool in_remark, after_echo, mid_line, owes_empty_line;
+    bool in_remark, mid_line, owes_empty_line, drops_empty_line;
 } relay_stream;
 
 typedef enum relay_channel { RELAY_STDOUT, RELAY_STDERR, RELAY_CHANNELS } relay_channel;
