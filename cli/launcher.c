@@ -78,6 +78,8 @@ static void prepare_environment(const lk_options *options) {
     /* On one host there is no network to look for, which saves most of the start-up time. */
     setenv("OMPI_MCA_pml", "ob1", 0);
     setenv("OMPI_MCA_btl", "self,vader", 0);
+    /* Shared memory alone, as MPICH's UCX aborts a rank that copies from one that has just died. */
+    setenv("UCX_TLS", "self,mm", 0);
 }
 
 /* Open MPI's jobs share one temporary folder, which one that ends may remove under one that
