@@ -67,8 +67,9 @@ def fastest_peer(name: str, steps: int, every_combination: bool) -> PyTorch:
 def separate_jobs(one: Lockstep, steps: int) -> Run:
     """Two jobs of one core at once, with a step as slow as the slower one's. They exchange nothing,
     so this is the most that the machine lets two ranks gain."""
-    with scratch_folder() as other, ThreadPoolExecutor(2) as pool:
-        first, second = pool.map(lambda job: job.train(steps), (one, replace(one, scratch=other)))
+    with scratch_folder() as other, ThreadPoolExecutor(1) as pool:
+        beside = pool.submit(replace(one, scratch=other).train, steps)
+        first, second = one.train(steps), beside.result()
     pairs = zip(first.seconds_by_step, second.seconds_by_step, strict=True)
     return replace(first, seconds_by_step=[max(pair) / 2 for pair in pairs])
 
