@@ -36,6 +36,7 @@ has() {
 # need PACKAGE...
 need() {
   local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get)
+  flock 8 # CI runs two commands at once, and neither may count on a half-installed package
   for package; do
     has "$package" || missing+=("$package")
   done
@@ -47,13 +48,10 @@ need() {
   fi
   echo "Installing the missing packages: ${missing[*]}" >&2
   apt+=(-qq -o DPkg::Lock::Timeout=600)
-  { # CI runs two commands at once. Any file serves as the lock.
-    flock 8
-    "${apt[@]}" update >&2 8<&- || true # one unreachable source does not stop the others
-    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null 8<&- ||
-      fail "apt-get could not install: ${missing[*]}"
-  } 8<tools/install.sh
-}
+  "${apt[@]}" update >&2 8<&- || true # one unreachable source does not stop the others
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null 8<&- ||
+    fail "apt-get could not install: ${missing[*]}"
+} 8<tools/install.sh
 
 create_python_environment() {
   local packages
