@@ -70,8 +70,9 @@ typedef struct shared_memory {
 static bool shares(const shared_memory *memory, int rank) {
     const lk_job *job = memory->job;
     if (!lk_job_shares_host(job, rank)) return false;
+    if (memory->gpus == 0) return true;
     int apart = lk_job_local_rank(job, rank) - lk_job_local_rank(job, lk_comm_rank(job->comm));
-    return memory->gpus == 0 || apart % memory->gpus == 0;
+    return apart % memory->gpus == 0;
 }
 
 static lk_status gibibytes_in(const shared_memory *memory, const lk_workload *workload, int stage,
