@@ -1,6 +1,7 @@
 #include "keeper.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -26,7 +27,8 @@ static void report_death(int ending) {
     const char *rank = getenv("PMI_RANK");
     lk_path who = lk_path_format("rank %s on %s", rank ? rank : "?", host);
     tell_launcher(RECORD_DIED, describe_ending(who.text, ending));
-    lk_sleep(grace_seconds); /* mpiexec learns of the death when this process exits */
+    /* mpiexec learns of the death when this process exits. If the write failed, it is gone. */
+    if (!ferror(stderr)) lk_sleep(grace_seconds);
 }
 
 /* mpiexec passes on the launcher's signals: SIGINT ends the job, and SIGUSR1 asks it to stop. */

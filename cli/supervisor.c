@@ -32,6 +32,12 @@ typedef struct supervised {
     double next_shell_check;
 } supervised;
 
+/* Open MPI's mpiexec needs SIGINT to remove the job's shared memory files. MPICH's has none, and
+ * after a SIGINT during its start, its proxy and the ranks wait for each other for good. */
+static int ending_signal(void) {
+    return lk_built_with_open_mpi() ? SIGINT : SIGKILL;
+}
+
 static void become_mpiexec(char **command, pid_t launcher, int pipes[RELAY_CHANNELS][2]) {
     setsid();
     sigset_t blocked;
@@ -40,7 +46,7 @@ static void become_mpiexec(char **command, pid_t launcher, int pipes[RELAY_CHANN
     sigprocmask(SIG_SETMASK, &blocked, NULL);
     signal(SIGINT, SIG_DFL);
     signal(SIGPIPE, SIG_DFL);
-    prctl(PR_SET_PDEATHSIG, SIGINT);
+    prctl(PR_SET_PDEATHSIG, ending_signal());
     if (getppid() != launcher) _exit(1);
     int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     if (nothing >= 0) dup2(nothing, STDIN_FILENO);
@@ -97,6 +103,7 @@ static void watch(supervised *job, double timeout) {
            !job->refused) {
         relay_output(job, 10);
         double now = lk_clock_seconds();
+        if (heard->death.code && !heard->started) return; /* no rank has anything to add */
         if (heard->death.code && !asked_to_end) asked_to_end = kill(job->mpiexec, SIGINT) == 0;
         bool running =
             heard->started && !heard->has_result && !heard->waiting.code && !asked_to_end;
@@ -112,10 +119,10 @@ static void watch(supervised *job, double timeout) {
     }
 }
 
-/* Returns mpiexec's wait status. Given the chance, it removes the job's shared memory files. */
+/* Returns mpiexec's wait status. */
 static int end_job(supervised *job) {
     kill_descendants(job->mpiexec);
-    kill(job->mpiexec, SIGINT);
+    kill(job->mpiexec, ending_signal());
     double deadline = lk_clock_seconds() + time_to_clean_up;
     while (!has_ended(job->mpiexec) && lk_clock_seconds() < deadline)
         relay_output(job, 10);

@@ -240,15 +240,11 @@ void wait_for_log(job *running, const char *text) {
     wait_for_text(running, log_of(running).text, text, 1);
 }
 
-void wait_for_mpiexec(job *running) {
-    for (double since = lk_clock_seconds(); !process_of(running, MPIEXEC_PROCESS);)
-        pause_for(running, since, "starts no mpiexec");
-}
-
 int set_up_jobs(void **state) {
     static const char *const defaults[][2] = {{"OMPI_ALLOW_RUN_AS_ROOT", "1"},
                                               {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
                                               {"OMPI_MCA_rmaps_base_oversubscribe", "1"},
+                                              {"TEST_MPIEXEC", MPIEXEC},
                                               {"OMPI_MCA_pml", "ob1"},
                                               {"OMPI_MCA_btl", "self,vader"}};
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 || enter_scratch_folder(state) != 0) return -1;

@@ -2,7 +2,7 @@
  *
  * A command is words between spaces; no shell reads it. A word like NAME=value goes to the
  * environment. `lockstep` stands for the program, or with a FAULT for its twin with injected
- * faults, and `mpiexec` for MPI's launcher. */
+ * faults, and `mpiexec` for MPI's launcher, which a script finds in TEST_MPIEXEC. */
 #ifndef LK_TESTS_JOBS_H
 #define LK_TESTS_JOBS_H
 
@@ -49,7 +49,6 @@ job *fails(job *started, int status, const char *text);
 void wait_for_file(job *running, const char *path);
 void wait_for_lines(job *running, const char *path, int64_t lines);
 void wait_for_log(job *running, const char *text);
-void wait_for_mpiexec(job *running);
 
 /* One of the job's own processes, by rank or as MPIEXEC_PROCESS; 0 if it has none such. */
 enum { MPIEXEC_PROCESS = -1, ANY_PROCESS = -2 };

@@ -1,6 +1,7 @@
 /* A request to stop makes all ranks save at one step and exit with 0. */
 #include <signal.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "runs.h"
@@ -86,12 +87,22 @@ static void before_the_ranks_have_joined(void **state) {
     assert_false(lk_is_folder("run"));
 }
 
-static void as_soon_as_mpiexec_exists(void **state) {
+/* The signal comes from beside mpiexec, to meet the millisecond in which it starts its helpers. */
+static job *signalled_during_start(int number, int microseconds) {
+    write_text("hasty", "#!/bin/sh\n(sleep $DELAY; kill -$SIGNAL $PPID) &\n"
+                        "exec \"$TEST_MPIEXEC\" \"$@\"\n");
+    assert_int_equal(chmod("hasty", S_IRWXU), 0);
+    return finish(start(TRAIN "--world-size 2 --train-iters 100000000 LOCKSTEP_MPIEXEC=./hasty "
+                              "SIGNAL=%d DELAY=0.%06d",
+                        number, microseconds));
+}
+
+static void while_mpiexec_is_starting(void **state) {
     (void)state;
-    job *running = start(HELD "--world-size 2");
-    wait_for_mpiexec(running);
-    kill(-running->pid, SIGINT);
-    assert_contains(succeeds(running)->log, "stopped");
+    for (int microseconds = 100; microseconds < 1500; microseconds += 100) {
+        assert_contains(succeeds(signalled_during_start(SIGINT, microseconds))->log, "stopped");
+        assert_int_equal(signalled_during_start(SIGKILL, microseconds)->status, 128 + SIGKILL);
+    }
 }
 
 static void a_second_ctrl_c_stops_at_once(void **state) {
@@ -118,7 +129,7 @@ int main(void) {
         program_test(sent_to_plain_mpiexec),
         program_test(the_progress_bar_comes_through_the_launcher_before_its_line_ends),
         program_test(before_the_ranks_have_joined),
-        program_test(as_soon_as_mpiexec_exists),
+        program_test(while_mpiexec_is_starting),
         program_test(a_second_ctrl_c_stops_at_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
