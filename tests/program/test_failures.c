@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "lockstep/comm.h"
 #include "runs.h"
 
 #define ENDLESS TRAIN "--train-iters 100000000 --eval-interval 0 --log-interval 100000000 "
@@ -34,6 +35,13 @@ static void a_killed_rank_is_named_with_the_collective(void **state) {
     assert_no_remarks(running);
 }
 
+/* Which one depends on when the signal came: between steps it may be a snapshot's "control". */
+static void assert_names_a_collective(const char *log) {
+    for (lk_purpose purpose = 0; purpose < LK_PURPOSE_COUNT; purpose++)
+        if (strstr(log, formatted("timed out in %s ", lk_purpose_name(purpose)))) return;
+    fail_msg("no collective is named in: %s", log);
+}
+
 static void a_stalled_rank_is_named_with_the_collective(void **state) {
     (void)state;
     job *running[2];
@@ -43,8 +51,7 @@ static void a_stalled_rank_is_named_with_the_collective(void **state) {
         signal_process(under_way(running[rank], formatted("run-%d", rank)), rank, SIGSTOP);
     for (int rank = 0; rank < 2; rank++) {
         const char *log = fails(running[rank], 1, formatted("no answer from rank %d ", rank))->log;
-        assert_true(strstr(log, "in gradient_reduce") || strstr(log, "in weight_gather") ||
-                    strstr(log, "in summary") || strstr(log, "in tokens"));
+        assert_names_a_collective(log);
         assert_no_remarks(running[rank]);
     }
 }
