@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/files.h"
-#include "base/integers.h"
 #include "comm/launch.h"
 #include "commands.h"
 #include "keeper.h"
@@ -26,7 +25,7 @@ static char *host_slots(lk_arena *arena, const lk_text_list *hosts, int64_t worl
 
 static lk_status build_command(lk_arena *arena, const lk_options *options, char **arguments,
                                char ***command) {
-    int64_t world = lk_max(options->world_size, lk_max(1, options->hosts.count));
+    int64_t world = lk_ranks_asked_for(options);
     int count = 0;
     while (arguments[count])
         count++;
@@ -86,8 +85,7 @@ static void prepare_environment(const lk_options *options) {
  * starts. Returns an empty path if this job gets no folder of its own. */
 static lk_path make_session_folder(const lk_options *options) {
     static const char variable[] = "OMPI_MCA_orte_top_session_dir";
-    const char *parent = getenv("TMPDIR");
-    lk_path folder = lk_path_join(parent && *parent ? parent : "/tmp", "lockstep-mpi-XXXXXX");
+    lk_path folder = lk_temporary_path("lockstep-mpi-XXXXXX");
     if (options->hosts.count > 0 || getenv(variable) || !mkdtemp(folder.text)) return (lk_path){""};
     setenv(variable, folder.text, 1);
     return folder;

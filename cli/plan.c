@@ -113,7 +113,7 @@ static double memory_bytes_of(const lk_options *options) {
 static lk_status make_plan(lk_arena *arena, lk_options *options, job_plan *job) {
     if ((options->gflops > 0) != (options->link_gbit > 0))
         return lk_fail(LK_BAD_INPUT, "an estimate of time needs both --link-gbit and --gflops");
-    int world = (int)lk_max(options->world_size, lk_max(1, options->hosts.count));
+    int world = lk_ranks_asked_for(options);
     /* With --memory-gib and no hosts, the question is what one rank needs. */
     int hosts = options->hosts.count ? options->hosts.count : options->memory_gib > 0 ? world : 1;
     bool on_gpus = lk_device_kind_of(options) == LK_DEVICE_CUDA;

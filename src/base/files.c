@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -22,6 +23,11 @@ lk_path lk_path_format(const char *format, ...) {
 lk_path lk_path_join(const char *folder, const char *name) {
     size_t length = strlen(folder);
     return lk_path_format("%s%s%s", folder, length && folder[length - 1] != '/' ? "/" : "", name);
+}
+
+lk_path lk_temporary_path(const char *name) {
+    const char *folder = getenv("TMPDIR");
+    return lk_path_join(folder && *folder ? folder : "/tmp", name);
 }
 
 lk_path lk_path_parent(const char *path) {

@@ -18,6 +18,7 @@ typedef struct lk_path {
 __attribute__((format(printf, 1, 2))) lk_path lk_path_format(const char *format, ...);
 lk_path lk_path_join(const char *folder, const char *name);
 lk_path lk_path_parent(const char *path);
+lk_path lk_temporary_path(const char *name); /* in TMPDIR, or /tmp */
 
 bool lk_is_file(const char *path);
 bool lk_is_folder(const char *path);

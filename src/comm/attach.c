@@ -29,12 +29,8 @@ static lk_status start_staging(lk_comm *comm, lk_device *device) {
 }
 
 lk_status lk_comm_attach_device(lk_comm *comm, lk_device *device, lk_backend backend) {
-    bool gpu = device->kind == LK_DEVICE_CUDA;
     if (comm->device) return lk_fail(LK_MISUSE, "these ranks already have a device attached");
-    if (backend == LK_BACKEND_NCCL && !gpu)
-        return lk_fail(LK_BAD_INPUT, "NCCL carries only a GPU's memory; use --device cuda or "
-                                     "--backend mpi");
-    if (gpu && comm->world > 1)
+    if (comm->world > 1)
         LK_TRY(backend == LK_BACKEND_NCCL ? lk_nccl_create(comm, device, &comm->link)
                                           : start_staging(comm, device));
     comm->device = device;

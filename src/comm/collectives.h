@@ -47,9 +47,9 @@ typedef struct lk_segments {
 /* What carries the collectives on a GPU's memory. Those on the host's always go by MPI. */
 typedef enum lk_backend { LK_BACKEND_MPI, LK_BACKEND_NCCL } lk_backend;
 
-/* Collective, and fails on all ranks or none. A collective on the device's memory starts after the
- * operations queued so far. Once it is done, those queued from then on see its result and may
- * reuse its buffers. With NCCL, waiting for it makes the device wait and returns at once. */
+/* For a GPU. Collective, and fails on all ranks or none. A collective on the device's memory starts
+ * after the operations queued so far. Once it is done, those queued from then on see its result and
+ * may reuse its buffers. With NCCL, waiting for it makes the device wait and returns at once. */
 lk_status lk_comm_attach_device(lk_comm *comm, lk_device *device, lk_backend backend);
 
 /* Collective. Blocks until all collectives have ended. Call it before freeing their buffers, also

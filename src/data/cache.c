@@ -158,8 +158,7 @@ static lk_status build_entry(lookup *job, const char *path, lk_cached *cached) {
 }
 
 static lk_status build_temporary(lookup *job, lk_cached *cached) {
-    const char *folder = getenv("TMPDIR");
-    lk_path path = lk_path_join(folder && *folder ? folder : "/tmp", "lockstep-XXXXXX");
+    lk_path path = lk_temporary_path("lockstep-XXXXXX");
     int file = mkostemp(path.text, O_CLOEXEC);
     if (file >= 0)
         unlink(path.text);

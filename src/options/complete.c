@@ -184,3 +184,8 @@ lk_status lk_options_complete(lk_options *options) {
     LK_TRY(check_sizes(options));
     return check_required(options);
 }
+
+int lk_ranks_asked_for(const lk_options *options) {
+    if (options->world_size) return (int)options->world_size;
+    return options->hosts.count ? options->hosts.count : 1;
+}

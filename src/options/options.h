@@ -104,6 +104,9 @@ void lk_options_free(lk_options *options);
  * that contradict each other or are missing, and settles zero_stage. */
 lk_status lk_options_complete(lk_options *options);
 
+/* --world-size, or else one for each host. */
+int lk_ranks_asked_for(const lk_options *options);
+
 /* `field` points into `options`, as in lk_option_given(options, &options->lr). */
 bool lk_option_given(const lk_options *options, const void *field);
 /* Records that a field has been settled, so that lk_options_to_yaml writes it. */

@@ -60,17 +60,6 @@ static void fall_back_on_mpi(gpu_rank *self) {
     assert_ok(gather_and_download(self));
 }
 
-static void nccl_is_refused_for_the_cpu(void **state) {
-    (void)state;
-    gpu_rank self = join_ranks();
-    lk_device *cpu = NULL;
-    assert_ok(lk_device_create(&(lk_device_config){.kind = LK_DEVICE_CPU, .threads = 1}, &cpu));
-    assert_fails(lk_comm_attach_device(self.comm, cpu, LK_BACKEND_NCCL), LK_BAD_INPUT,
-                 "--device cuda");
-    lk_device_destroy(cpu);
-    leave_ranks(&self);
-}
-
 static void an_old_library_on_one_rank_is_named_on_all(void **state) {
     (void)state;
     gpu_rank self = join_ranks();
@@ -183,7 +172,6 @@ int main(void) {
     const struct CMUnitTest on_two_gpus[] = {
         cmocka_unit_test(ranks_that_share_a_gpu_are_pointed_to_mpi)};
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(nccl_is_refused_for_the_cpu),
         cmocka_unit_test(an_old_library_on_one_rank_is_named_on_all),
         cmocka_unit_test(a_rank_that_cannot_connect_fails_all_at_once),
         cmocka_unit_test(connecting_ends_with_the_timeout),
