@@ -37,23 +37,30 @@ static void evaluation_agrees_with_the_cpu(void **state) {
     assert_near(loss, evaluated_loss("--device cuda --world-size 2"), 0);
 }
 
-/* A wait may be implied by the others, so this tries a few in a row, leaving out one at a time. */
-static void check_missing_wait(const char *schedule, int stream) {
-    for (int wait = 12; wait < 18; wait++) {
-        const char *folder = formatted("run-%d-%d", stream, wait);
-        job *tried = finish(start(ON_GPU "--save %s --world-size 2 %s EMULATED_DROP_WAIT=%d:%d",
-                                  folder, schedule, stream, wait));
-        if (tried->status == 0 && !same_model(folder, "whole")) return;
+enum { WAITS_TRIED = 8, FIRST_WAIT_TRIED = 12 };
+
+/* Leaves out one wait at a time. Counts the runs whose model changes, or that fail to time a
+ * transfer because it ended before it was due to begin. */
+static int noticed_waits(const char *schedule, int stream) {
+    job *tried[WAITS_TRIED];
+    for (int i = 0; i < WAITS_TRIED; i++)
+        tried[i] = start(ON_GPU "--save run-%d-%d --world-size 2 %s EMULATED_DROP_WAIT=%d:%d",
+                         stream, i, schedule, stream, FIRST_WAIT_TRIED + i);
+    int noticed = 0;
+    for (int i = 0; i < WAITS_TRIED; i++) {
+        if (finish(tried[i])->status) assert_contains(tried[i]->log, "cudaEventElapsedTime");
+        noticed += tried[i]->status || !same_model(formatted("run-%d-%d", stream, i), "whole");
     }
-    fail_msg("stream %d can leave out any of these waits unnoticed", stream);
+    return noticed;
 }
 
-/* Stream 1 computes, and stream 2 is NCCL's. */
+/* Stream 1 computes, and stream 2 is NCCL's. Stream 1 may wait for several transfers at once, and
+ * then the last wait implies the others. */
 static void one_missing_wait_changes_the_model(void **state) {
     (void)state;
     run(ON_GPU "--save whole --world-size 2");
-    check_missing_wait("", 1);
-    check_missing_wait(EARLY, 2);
+    assert_int_not_equal(noticed_waits("", 1), 0);
+    assert_int_equal(noticed_waits(EARLY, 2), WAITS_TRIED);
 }
 
 /* One figure of the emulation's report, as a rank began a step. */

@@ -11,7 +11,7 @@
 
 /* A host that asks so often without queueing anything is waiting, not just looking. */
 enum { QUERIES_OF_A_WAIT = 3 };
-static const double idle_seconds = 0.01;
+static const double idle_seconds = 0.01, head_start_seconds = 2;
 
 /* The moment at which a stream has done this many tasks. */
 typedef struct mark {
@@ -89,14 +89,16 @@ static mark end_of(cudaStream_t stream) {
     return (mark){stream, stream->queued};
 }
 
-static void run_early_streams(void) {
-    if (!the_machine()->early) return;
-    bool oldest = true;
+/* Returns false if one of them is held up by another rank. */
+static bool run_early_streams(void) {
+    if (!the_machine()->early) return true;
+    bool oldest = true, finished = true;
     for (cudaStream_t stream = streams; stream; stream = stream->next) {
         if (stream->destroyed) continue;
-        if (!oldest) advance(end_of(stream));
+        if (!oldest) finished &= advance(end_of(stream));
         oldest = false;
     }
+    return finished;
 }
 
 static void append(cudaStream_t stream, task added) {
@@ -130,9 +132,19 @@ void emulated_host_is_idle(void) {
         advance((mark){stream, stream->last_exchange});
 }
 
+/* The computation must not overtake a transfer just because the other rank is slow. That rank may
+ * in turn be waiting for this host, though, so the head start is bounded. */
+static bool early_streams_had_their_turn(void) {
+    static double held_since;
+    if (run_early_streams())
+        held_since = 0;
+    else if (held_since == 0)
+        held_since = now();
+    return held_since == 0 || now() > held_since + head_start_seconds;
+}
+
 static bool try_to_reach(mark goal) {
-    run_early_streams();
-    if (advance(goal)) return true;
+    if ((early_streams_had_their_turn() || is_reached(goal)) && advance(goal)) return true;
     nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL); /* the other ranks need the cores */
     return false;
 }
