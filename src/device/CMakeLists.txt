@@ -1,7 +1,7 @@
 target_sources(lockstep PRIVATE device.c host_flat.c host_memory.c widening.c
   reference/attention.c reference/flat.c reference/linear.c reference/reference.c reference/rows.c
   cpu/attention.c cpu/choose_kernels.c cpu/cpu.c cpu/flat.c cpu/head.c cpu/linear.c cpu/pool.c
-  cpu/product.c cpu/rows.c cpu/isa/portable.c)
+  cpu/product.c cpu/rows.c cpu/shares.c cpu/isa/portable.c)
 add_subdirectory(cuda)
 
 # Only these files may use the wider instructions: the rest must run on any processor.

@@ -195,6 +195,48 @@ static void test_many_short_jobs_run_each_task_once(void **state) {
     trial_end(&run);
 }
 
+static void count_items(void *job, int64_t first, int64_t end, int worker) {
+    (void)worker;
+    for (int64_t item = first; item < end; item++)
+        ((atomic_int *)job)[item]++;
+}
+
+static void test_shares_cover_each_item_once_at_any_pace(void **state) {
+    (void)state;
+    enum { THREADS = 5, MOST = 50, JOBS = 4000 };
+    trial run = {.kind = LK_DEVICE_CPU, .threads = THREADS};
+    trial_begin(&run, (lk_device_limits){0});
+    lk_cpu *cpu = (lk_cpu *)run.device;
+    for (int job = 0; job < JOBS; job++) {
+        atomic_int runs[MOST + 1] = {0};
+        int count = job % (MOST + 1);
+        for (int i = 0; i < THREADS; i++)
+            cpu->paces[i].lead = 0.3 * ((i + job / 7) % THREADS - 2);
+        lk_run_shares(cpu->pool, cpu->paces, THREADS, count, count_items, runs);
+        for (int item = 0; item <= MOST; item++)
+            assert_int_equal(runs[item], item < count);
+    }
+    trial_end(&run);
+}
+
+static void test_paces_approach_the_speeds_of_the_threads(void **state) {
+    (void)state;
+    const double speeds[] = {0.6, 1.0, 1.4};
+    lk_pace paces[3] = {0};
+    for (int job = 0; job < 200; job++) {
+        for (int i = 0; i < 3; i++) {
+            paces[i].share = 1 + paces[i].lead;
+            paces[i].seconds = 1e-3 * paces[i].share / speeds[i];
+        }
+        if (job == 20) paces[2].seconds = 5;  /* as if it had been stopped */
+        if (job == 199) paces[0].seconds = 0; /* as if it had not woken in time */
+        lk_learn_paces(paces, 3);
+        assert_true(paces[2].lead > -0.3);
+    }
+    for (int i = 0; i < 3; i++)
+        assert_near(1 + paces[i].lead, speeds[i], 1e-4);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_an_unknown_instruction_set_is_refused),
@@ -206,6 +248,8 @@ int main(void) {
         cmocka_unit_test(test_bf16_rounds_to_the_nearest_and_ties_to_even),
         cmocka_unit_test(test_only_the_calling_thread_polls),
         cmocka_unit_test(test_many_short_jobs_run_each_task_once),
+        cmocka_unit_test(test_shares_cover_each_item_once_at_any_pace),
+        cmocka_unit_test(test_paces_approach_the_speeds_of_the_threads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

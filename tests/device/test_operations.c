@@ -1,10 +1,16 @@
 /* Each tuned operation is close to the reference, and has the same bits on every instruction set
- * of this processor and on any number of threads. */
+ * of this processor and on any number of threads, however unequal their speeds. */
 #include <stdlib.h>
 
 #include "device/compare.h"
-#include "device/cpu/kernels.h"
+#include "device/cpu/cpu.h"
 #include "support/support.h"
+
+static void make_paces_uneven(lk_device *device) {
+    lk_cpu *cpu = (lk_cpu *)device;
+    cpu->paces[0].lead += 0.4;
+    cpu->paces[cpu->threads - 1].lead -= 0.4;
+}
 
 static void check_variant(const trial_case *subject, int variant, lk_number_type type) {
     const lk_kernels *usable[LK_MAX_ISAS];
@@ -22,7 +28,10 @@ static void check_variant(const trial_case *subject, int variant, lk_number_type
         setenv("LOCKSTEP_ISA", usable[isa]->name, 1);
         bool slow = isa > 0 && usable[isa] == &lk_portable_kernels;
         for (int threads = slow ? 3 : 1; threads <= 3; threads++) {
-            trial run = {.kind = LK_DEVICE_CPU, .threads = threads, .type = type};
+            trial run = {.kind = LK_DEVICE_CPU,
+                         .threads = threads,
+                         .type = type,
+                         .prepare = make_paces_uneven};
             subject->run(&run, variant);
             assert_contains(run.device->name, usable[isa]->name);
             assert_close(&run, &oracle, subject, variant);

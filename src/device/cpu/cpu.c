@@ -48,6 +48,7 @@ static int64_t scratch_bytes_of(const lk_cpu *cpu) {
 static void destroy(lk_device *device) {
     lk_cpu *cpu = (lk_cpu *)device;
     lk_pool_destroy(cpu->pool);
+    free(cpu->paces);
     lk_widening_end(&cpu->widening);
     lk_host_release(device, cpu->shared, scratch_bytes_of(cpu));
     free(cpu);
@@ -122,8 +123,10 @@ lk_status lk_cpu_create(const lk_device_config *config, lk_device **device) {
     snprintf(cpu->name, sizeof cpu->name, "cpu (%s)", kernels->name);
     cpu->device.name = cpu->name;
     cpu->shared = lk_host_allocate(&cpu->device, scratch_bytes_of(cpu));
-    lk_status status =
-        cpu->shared ? lk_pool_create(cpu->threads, &cpu->device, &cpu->pool) : lk_out_of_memory();
+    cpu->paces = calloc((size_t)cpu->threads, sizeof *cpu->paces);
+    lk_status status = cpu->shared && cpu->paces
+                           ? lk_pool_create(cpu->threads, &cpu->device, &cpu->pool)
+                           : lk_out_of_memory();
     if (!status.code)
         status = lk_widening_begin(&cpu->widening, &cpu->device, &config->limits, lk_cpu_convert);
     if (status.code == LK_OK)

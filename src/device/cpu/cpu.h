@@ -6,13 +6,14 @@
 
 #include "base/integers.h"
 #include "device/cpu/kernels.h"
-#include "device/cpu/pool.h"
+#include "device/cpu/shares.h"
 #include "device/widening.h"
 
 typedef struct lk_cpu {
     lk_device device;
     const lk_kernels *kernels;
     lk_pool *pool;
+    lk_pace *paces; /* [threads] */
     int threads;
     int64_t cache_floats; /* of one core's second-level cache */
     /* Scratch, which means nothing between operations: a shared part, then one for each worker. */

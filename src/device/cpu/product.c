@@ -40,13 +40,18 @@ static const term strassen[] = {
     {{2, 0, -1}, {0, 1, 1}, {3, NONE, 1}, false, false},
 };
 
+typedef struct rectangle {
+    int64_t row, rows, first_column, end_column;
+} rectangle;
+
 typedef struct product_job {
     const lk_cpu *cpu;
     lk_product product; /* with the sizes of a quarter, if it has seven terms */
     const term *terms;
     int term_count;
     int64_t slab;
-    int64_t row_parts, column_parts; /* the grid of tasks */
+    rectangle area;                  /* of the result, or of a quarter */
+    int64_t row_parts, column_parts; /* the grid of tasks that covers it */
 } product_job;
 
 /* One panel of one term of a task's rectangle. */
@@ -54,10 +59,6 @@ typedef struct place {
     int64_t k, column;
     int term;
 } place;
-
-typedef struct rectangle {
-    int64_t row, rows, first_column, end_column;
-} rectangle;
 
 /* A worker's scratch: the panel, the tiles, and with bf16 two pieces of b, widened. */
 enum { PANEL_FLOATS = DEEPEST_SLAB * LK_WIDEST_PANEL };
@@ -177,13 +178,14 @@ static int64_t cut(int64_t count, int64_t unit, int64_t part, int64_t parts) {
 }
 
 static rectangle rectangle_of(const product_job *job, int64_t task) {
-    int64_t rows = job->product.rows, columns = job->product.columns;
+    const rectangle *all = &job->area;
+    int64_t columns = all->end_column - all->first_column;
     int64_t down = task / job->column_parts, across = task % job->column_parts;
-    int64_t row = cut(rows, LK_TILE_ROWS, down, job->row_parts);
+    int64_t row = cut(all->rows, LK_TILE_ROWS, down, job->row_parts);
     int64_t width = job->cpu->kernels->panel_columns;
-    return (rectangle){row, cut(rows, LK_TILE_ROWS, down + 1, job->row_parts) - row,
-                       cut(columns, width, across, job->column_parts),
-                       cut(columns, width, across + 1, job->column_parts)};
+    return (rectangle){all->row + row, cut(all->rows, LK_TILE_ROWS, down + 1, job->row_parts) - row,
+                       all->first_column + cut(columns, width, across, job->column_parts),
+                       all->first_column + cut(columns, width, across + 1, job->column_parts)};
 }
 
 static void multiply_rectangle(void *context, int64_t task, int worker) {
@@ -221,17 +223,22 @@ static void multiply_rectangle(void *context, int64_t task, int worker) {
     }
 }
 
+static int64_t tiles_of(const product_job *job) {
+    return lk_divide_up(job->area.rows, LK_TILE_ROWS);
+}
+
+static int64_t panels_of(const product_job *job) {
+    return lk_divide_up(job->area.end_column - job->area.first_column,
+                        job->cpu->kernels->panel_columns);
+}
+
 /* Picks the grid whose busiest thread has the least to do, counting the copies. */
-static void choose_grid(product_job *job) {
-    const lk_product *product = &job->product;
+static void choose_grid(product_job *job, int64_t threads) {
     int64_t width = job->cpu->kernels->panel_columns;
-    int64_t tiles = lk_divide_up(product->rows, LK_TILE_ROWS);
-    int64_t panels = lk_divide_up(product->columns, width);
+    int64_t tiles = tiles_of(job), panels = panels_of(job);
     int64_t tallest = lk_min(job->cpu->cache_floats / job->slab, TALLEST_BLOCK);
     int64_t fewest_down = lk_divide_up(tiles, lk_max(tallest / LK_TILE_ROWS, 1));
-    int64_t fewest_across = job->term_count == 1 ? 1 : lk_divide_up(product->columns, 1024);
-    int64_t work = product->rows * product->columns * product->depth;
-    int64_t threads = lk_max(lk_min(job->cpu->threads, work / SMALLEST_TASK), 1);
+    int64_t fewest_across = job->term_count == 1 ? 1 : lk_divide_up(panels * width, 1024);
     int64_t copy_a = 8, copy_b = 6; /* in multiply-adds, per element */
     int64_t best = INT64_MAX;
     for (int64_t down = fewest_down; down < fewest_down + threads && down <= tiles; down++) {
@@ -249,13 +256,50 @@ static void choose_grid(product_job *job) {
     }
 }
 
+static bool is_shared_by_rows(const product_job *job) {
+    return job->row_parts % job->cpu->threads == 0;
+}
+
+static int64_t items_to_share(const product_job *job) {
+    return is_shared_by_rows(job) ? tiles_of(job) : panels_of(job);
+}
+
+/* Strips must need no more copies than the grid, and be wide enough to cut finely. Many tasks even
+ * out by themselves. */
+static bool suits_shares(const product_job *job) {
+    int64_t threads = job->cpu->threads;
+    return threads > 1 && (is_shared_by_rows(job) || job->column_parts % threads == 0) &&
+           items_to_share(job) >= 8 * threads && job->row_parts * job->column_parts <= 8 * threads;
+}
+
+static void multiply_strip(void *context, int64_t first, int64_t end, int worker) {
+    product_job strip = *(const product_job *)context;
+    int64_t width = strip.cpu->kernels->panel_columns;
+    if (is_shared_by_rows(&strip)) {
+        strip.area.row = first * LK_TILE_ROWS;
+        strip.area.rows = lk_min(end * LK_TILE_ROWS, strip.area.rows) - strip.area.row;
+    } else {
+        strip.area.first_column = first * width;
+        strip.area.end_column = lk_min(end * width, strip.area.end_column);
+    }
+    choose_grid(&strip, 1);
+    for (int64_t task = 0; task < strip.row_parts * strip.column_parts; task++)
+        multiply_rectangle(&strip, task, worker);
+}
+
 static void run_terms(const lk_cpu *cpu, lk_product product, const term *terms, int term_count) {
     if (product.rows == 0 || product.columns == 0 || product.depth == 0) return;
     int64_t slabs = lk_divide_up(product.depth, DEEPEST_SLAB);
     int64_t slab = lk_round_up(lk_divide_up(product.depth, slabs), LK_LINE);
-    product_job job = {cpu, product, terms, term_count, slab, 1, 1};
-    choose_grid(&job);
-    lk_pool_run(cpu->pool, job.row_parts * job.column_parts, multiply_rectangle, &job);
+    product_job job = {cpu, product, terms, term_count, slab, {0, product.rows, 0, product.columns},
+                       1,   1};
+    int64_t work = product.rows * product.columns * product.depth;
+    choose_grid(&job, lk_max(lk_min(cpu->threads, work / SMALLEST_TASK), 1));
+    if (suits_shares(&job))
+        lk_run_shares(cpu->pool, cpu->paces, cpu->threads, items_to_share(&job), multiply_strip,
+                      &job);
+    else
+        lk_pool_run(cpu->pool, job.row_parts * job.column_parts, multiply_rectangle, &job);
 }
 
 /* The part of a product from row i, column j and depth k on, cut to these sizes. A part of the
