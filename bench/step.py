@@ -74,8 +74,17 @@ def separate_jobs(one: Lockstep, steps: int) -> Run:
     return replace(first, seconds_by_step=[max(pair) / 2 for pair in pairs])
 
 
-def measure(name: str, scratch: Path, peak: float, options: argparse.Namespace) -> list[Figure]:
-    """Prints the shape's table. Returns its contenders' step times, in their order."""
+def usual_step(runs: list[Run]) -> Figure:
+    return Figure(run.step_seconds for run in runs)
+
+
+def fastest_step(runs: list[Run]) -> Figure:
+    """The step that other users of the machine disturbed least."""
+    return Figure([min(min(run.seconds_by_step) for run in runs)])
+
+
+def measure(name: str, scratch: Path, peak: float, options: argparse.Namespace) -> list[list[Run]]:
+    """Prints the shape's table. Returns its contenders' runs, in their order."""
     shape = SHAPES[name]
     steps = WARM_UP_STEPS + max(3, math.ceil(options.seconds * peak / shape.flops_per_step))
     peer = dict(options.peer).get(name) or fastest_peer(name, steps, options.every_combination)
@@ -90,7 +99,7 @@ def measure(name: str, scratch: Path, peak: float, options: argparse.Namespace) 
         contenders[SEPARATE] = partial(separate_jobs, replace(ours, ranks=1), steps)
     results = alternate(contenders, options.repeats)
 
-    times = [Figure(run.step_seconds for run in runs) for runs in results.values()]
+    times = [usual_step(runs) for runs in results.values()]
     rows = []
     for (contender, runs), time in zip(results.items(), times, strict=True):
         speed = Figure(shape.tokens_per_step / seconds for seconds in time.values)
@@ -100,26 +109,38 @@ def measure(name: str, scratch: Path, peak: float, options: argparse.Namespace) 
         rows.append([contender, f"{speed:,.0f}", f"{share:.0%}", f"{memory:,.0f}", f"{ratio:.2f}"])
     title = f"`{name}`, {shape.parameters / 1e6:.1f} M parameters"
     print_table((title, "Tokens/s", "Share of peak", "Peak MiB per rank", "Times PyTorch"), rows)
-    return times
+    return list(results.values())
 
 
-def target_rows(times: dict[str, list[Figure]]) -> list[list[str]]:
+def speed_rows(results: dict[str, list[list[Run]]]) -> list[list[str]]:
+    """The targets are for two ranks."""
     rows = []
-    ratios = {name: pytorch / ranks for name, (pytorch, ranks, *_) in times.items()}
-    for name, ratio in ratios.items():
-        target = Target() if SHAPES[name].gpt2 else Target(low=1.2)
-        rows.append(target.row(f"`{name}`: 2 ranks against PyTorch", ratio))
-    for group in GROUPS:
-        if set(group) <= set(ratios):
-            rounds = zip(*(ratios[name].values for name in group), strict=True)
-            mean = Figure(statistics.geometric_mean(values) for values in rounds)
-            rows.append(Target(low=1.5).row(f"Geometric mean of {', '.join(group)}", mean))
-    for name, (_, ranks, threads, *one_core) in times.items():
-        if one_core:
-            alone, separate = one_core
-            rows.append(Target(low=1.85).row(f"`{name}`: 2 ranks against 1", alone / ranks))
-            rows.append(Target(low=1.85).row(f"`{name}`: 2 threads against 1", alone / threads))
-            rows.append(Target().row(f"`{name}`: {SEPARATE} against 1", alone / separate))
+    for place, contender in enumerate((RANKS, THREADS), 1):
+        ratios = {n: usual_step(runs[0]) / usual_step(runs[place]) for n, runs in results.items()}
+        for name, ratio in ratios.items():
+            target = Target(low=1.2 if contender == RANKS and not SHAPES[name].gpt2 else None)
+            rows.append(target.row(f"`{name}`: {contender} against PyTorch", ratio))
+        for group in GROUPS:
+            if set(group) <= set(ratios):
+                rounds = zip(*(ratios[name].values for name in group), strict=True)
+                mean = Figure(statistics.geometric_mean(values) for values in rounds)
+                target = Target(low=1.5 if contender == RANKS else None)
+                rows.append(target.row(f"Geometric mean of {', '.join(group)}: {contender}", mean))
+    return rows
+
+
+def scaling_rows(results: dict[str, list[list[Run]]]) -> list[list[str]]:
+    rows = []
+    for name, (_, ranks, threads, *one_core) in results.items():
+        if not one_core:
+            continue
+        alone, separate = one_core
+        for contender, runs in (("2 ranks", ranks), ("2 threads", threads), (SEPARATE, separate)):
+            title = f"`{name}`: {contender} against 1"
+            target = Target(low=None if contender == SEPARATE else 1.85)
+            rows.append(target.row(title, usual_step(alone) / usual_step(runs)))
+            best = fastest_step(alone) / fastest_step(runs)
+            rows.append(Target().row(f"{title}, fastest steps", best))
     return rows
 
 
@@ -146,8 +167,8 @@ def main() -> None:
     peak = fma_peak_per_core()
     print(f"FMA peak: {peak / 1e9:.1f} GFLOP/s per core.")
     with scratch_folder() as scratch:
-        times = {name: measure(name, scratch, peak, options) for name in options.shapes}
-    print_targets(target_rows(times))
+        results = {name: measure(name, scratch, peak, options) for name in options.shapes}
+    print_targets(speed_rows(results) + scaling_rows(results))
 
 
 if __name__ == "__main__":
