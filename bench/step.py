@@ -31,7 +31,9 @@ SEPARATE = "2 separate jobs"
 
 
 def fma_peak_per_core() -> float:
-    return float(output_of(BUILD / "bench" / "operations", "peak").split()[0]) * 1e9
+    """The best of several, because a shared core can be slow for seconds."""
+    outputs = (output_of(BUILD / "bench" / "operations", "peak") for _ in range(20))
+    return max(float(output.split()[0]) for output in outputs) * 1e9
 
 
 def named_peer(text: str) -> tuple[str, PyTorch]:
