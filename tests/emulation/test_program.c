@@ -39,8 +39,8 @@ static void evaluation_agrees_with_the_cpu(void **state) {
 
 enum { WAITS_TRIED = 8, FIRST_WAIT_TRIED = 12 };
 
-/* Leaves out one wait at a time. Counts the runs whose model changes, or that fail to time a
- * transfer because it ended before it was due to begin. */
+/* Leaves out one wait at a time. Counts the runs whose model changes, or, on NCCL's stream, that
+ * fail to time a transfer because it ended before it was due to begin. */
 static int noticed_waits(const char *schedule, int stream) {
     job *tried[WAITS_TRIED];
     for (int i = 0; i < WAITS_TRIED; i++)
@@ -49,7 +49,8 @@ static int noticed_waits(const char *schedule, int stream) {
     int noticed = 0;
     for (int i = 0; i < WAITS_TRIED; i++) {
         if (finish(tried[i])->status) assert_contains(tried[i]->log, "cudaEventElapsedTime");
-        noticed += tried[i]->status || !same_model(formatted("run-%d-%d", stream, i), "whole");
+        noticed += tried[i]->status ? stream == 2
+                                    : !same_model(formatted("run-%d-%d", stream, i), "whole");
     }
     return noticed;
 }

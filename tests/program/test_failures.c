@@ -2,7 +2,6 @@
 #include <signal.h>
 #include <string.h>
 
-#include "lockstep/comm.h"
 #include "runs.h"
 
 #define ENDLESS TRAIN "--train-iters 100000000 --eval-interval 0 --log-interval 100000000 "
@@ -37,9 +36,11 @@ static void a_killed_rank_is_named_with_the_collective(void **state) {
 
 /* Which one depends on when the signal came: between steps it may be a snapshot's "control". */
 static void assert_names_a_collective(const char *log) {
-    for (lk_purpose purpose = 0; purpose < LK_PURPOSE_COUNT; purpose++)
-        if (strstr(log, formatted("timed out in %s ", lk_purpose_name(purpose)))) return;
-    fail_msg("no collective is named in: %s", log);
+    static const char *const names[] = {"gradient_reduce", "weight_gather", "summary", "tokens",
+                                        "control"};
+    for (int i = 0; i < LENGTH(names); i++)
+        if (strstr(log, formatted("timed out in %s ", names[i]))) return;
+    fail_msg("none of this job's collectives is named in: %s", log);
 }
 
 static void a_stalled_rank_is_named_with_the_collective(void **state) {
