@@ -81,7 +81,8 @@ static void wait_to_be_ended(void) {
 static void leave_alone(lk_comm *comm) {
     lk_status status = lk_comm_status(comm);
     if (!has_launcher()) {
-        lk_comm_abort(comm, conclude(status));
+        lk_comm_abort(comm,
+                      lk_comm_aborted_elsewhere(comm) ? exit_status_of(status) : conclude(status));
         return;
     }
     bool ending = parent_is_ending_job();

@@ -22,7 +22,7 @@
 /* Seconds. Starting MPI can take longer than a timeout that suits a step. A remark of mpiexec's
  * that no failure follows is a warning, and is shown after all. */
 static const double least_start_time = 20, time_to_clean_up = 2, remark_delay = 10;
-static const double time_to_leave = 20, shell_check_interval = 0.5;
+static const double time_to_leave = 20, shell_check_interval = 0.5, longest_turn = 1;
 
 typedef struct supervised {
     pid_t mpiexec;                        /* also the session's id */
@@ -96,13 +96,14 @@ static bool a_shell_gave_up(supervised *job, double now) {
 /* Returns when mpiexec has ended, or must be. */
 static void watch(supervised *job, double timeout) {
     relay *heard = &job->relay;
-    double deadline = lk_clock_seconds() + timeout;
+    lk_stopwatch awake = lk_stopwatch_start(longest_turn);
+    double deadline = timeout;
     double remarks_due = INFINITY;
     bool asked_to_stop = false, asked_to_end = false;
     while (!has_ended(job->mpiexec) && !heard->lost && !job->overdue && !job->cancelled &&
            !job->refused) {
         relay_output(job, 10);
-        double now = lk_clock_seconds();
+        double now = lk_stopwatch_read(&awake);
         if (heard->death.code && !heard->started) return; /* no rank has anything to add */
         if (heard->death.code && !asked_to_end) asked_to_end = kill(job->mpiexec, SIGINT) == 0;
         bool running =

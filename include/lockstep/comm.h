@@ -30,7 +30,8 @@ int lk_comm_rank(const lk_comm *comm);
 int lk_comm_world_size(const lk_comm *comm);
 
 /* A wait fails within this time unless a message arrives or another rank is known to be working.
- * A rank shows that it is working by calling into the library. The default is 300 seconds. */
+ * A rank shows that it is working by calling into the library. The default is 300 seconds. Time in
+ * which this process is stopped hardly counts, so a job may be suspended as a whole. */
 void lk_comm_set_timeout(lk_comm *comm, double seconds);
 
 /* Longer transfers are split. The same on all ranks; the default and the most is 1 GiB. */

@@ -23,6 +23,7 @@ lk_status lk_comm_create(lk_transport *transport, lk_comm **comm) {
         made->world = transport ? transport->world : 1;
         made->message_limit = longest_message;
         made->watchdog.timeout = 300;
+        made->watchdog.aborting_rank = -1;
         made->watchdog.answers = calloc((size_t)made->world, sizeof *made->watchdog.answers);
         made->failed_ranks = calloc((size_t)made->world, sizeof *made->failed_ranks);
         made->sequences = calloc(2 * (size_t)made->world, sizeof *made->sequences);
@@ -44,7 +45,9 @@ void lk_comm_destroy(lk_comm *comm) {
 }
 
 void lk_comm_abort(lk_comm *comm, int exit_status) {
-    if (comm->transport) comm->transport->abort(comm->transport, exit_status);
+    if (!comm->transport) return;
+    lk_watchdog_announce_abort(comm->transport);
+    comm->transport->abort(comm->transport, exit_status);
 }
 
 int lk_comm_rank(const lk_comm *comm) {

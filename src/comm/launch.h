@@ -17,4 +17,7 @@ bool lk_built_with_open_mpi(void);
  * speak. Once `job_is_ending` says so, a stalled wait fails at once and says what it waited for. */
 void lk_comm_give_up_when(lk_comm *comm, bool (*job_is_ending)(void));
 
+/* Whether another rank has called lk_comm_abort. A failure here is then only a consequence. */
+bool lk_comm_aborted_elsewhere(lk_comm *comm);
+
 #endif

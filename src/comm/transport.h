@@ -15,8 +15,14 @@ typedef struct lk_message {
     int tag; /* the same at both ends, and below 32000 */
 } lk_message;
 
-/* Empty messages beside the ordered ones, used only when a wait has become long. */
-typedef enum lk_signal { LK_NO_SIGNAL, LK_ARE_YOU_THERE, LK_WORKING, LK_WAITING } lk_signal;
+/* Empty messages beside the ordered ones, used only in a long wait or before an abort. */
+typedef enum lk_signal {
+    LK_NO_SIGNAL,
+    LK_ARE_YOU_THERE,
+    LK_WORKING,
+    LK_WAITING,
+    LK_ABORTING
+} lk_signal;
 
 typedef struct lk_transport lk_transport;
 struct lk_transport {

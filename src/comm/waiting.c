@@ -90,7 +90,7 @@ static int64_t progress_of(const lk_comm *comm) {
 
 static lk_wait begin_wait(lk_comm *comm) {
     double now = lk_clock_seconds();
-    lk_watchdog_reset(&comm->watchdog, now);
+    lk_watchdog_reset(&comm->watchdog);
     return (lk_wait){progress_of(comm), now, now};
 }
 
@@ -98,8 +98,7 @@ static lk_wait begin_wait(lk_comm *comm) {
 static void watch(lk_comm *comm, lk_wait *wait, const lk_ledger_entry *entry, int peer) {
     if (wait->progress != progress_of(comm)) *wait = begin_wait(comm);
     wait->latest_turn = lk_clock_seconds();
-    if (!lk_comm_failed(comm) &&
-        lk_watchdog_expired(&comm->watchdog, comm->transport, wait->latest_turn))
+    if (!lk_comm_failed(comm) && lk_watchdog_expired(&comm->watchdog, comm->transport))
         lk_queue_fails(comm, lk_watchdog_verdict(&comm->watchdog, comm->transport, entry, peer));
 }
 

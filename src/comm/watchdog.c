@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/clock.h"
 #include "base/status.h"
 #include "comm/launch.h"
 #include "comm/queue.h"
@@ -16,30 +15,53 @@ static bool job_is_ending(const lk_watchdog *watchdog) {
     return watchdog->job_is_ending && watchdog->job_is_ending();
 }
 
-void lk_watchdog_reset(lk_watchdog *watchdog, double now) {
-    watchdog->since = now;
+lk_stopwatch lk_watchdog_stopwatch(const lk_watchdog *watchdog) {
+    return lk_stopwatch_start(watchdog->timeout / 16);
+}
+
+void lk_watchdog_reset(lk_watchdog *watchdog) {
+    watchdog->idle = lk_watchdog_stopwatch(watchdog);
     watchdog->asked = false;
+}
+
+static void take_signals(lk_watchdog *watchdog, lk_transport *transport, lk_signal own_state) {
+    int peer = 0;
+    for (lk_signal signal; (signal = transport->next_signal(transport, &peer)) != LK_NO_SIGNAL;) {
+        if (signal == LK_ARE_YOU_THERE)
+            transport->send_signal(transport, peer, own_state);
+        else if (signal != LK_ABORTING)
+            watchdog->answers[peer] = signal;
+        else if (watchdog->aborting_rank < 0)
+            watchdog->aborting_rank = peer;
+    }
 }
 
 void lk_watchdog_answer(lk_watchdog *watchdog, lk_transport *transport, lk_signal own_state) {
     double now = lk_clock_seconds();
     if (now < watchdog->next_check) return;
     watchdog->next_check = now + 0.02;
-    int peer = 0;
-    for (lk_signal signal; (signal = transport->next_signal(transport, &peer)) != LK_NO_SIGNAL;) {
-        if (signal == LK_ARE_YOU_THERE)
-            transport->send_signal(transport, peer, own_state);
-        else
-            watchdog->answers[peer] = signal;
-    }
+    take_signals(watchdog, transport, own_state);
+}
+
+static void tell_others(lk_transport *transport, lk_signal signal) {
+    for (int peer = 0; peer < transport->world; peer++)
+        if (peer != transport->rank) transport->send_signal(transport, peer, signal);
+}
+
+void lk_watchdog_announce_abort(lk_transport *transport) {
+    tell_others(transport, LK_ABORTING);
+}
+
+bool lk_comm_aborted_elsewhere(lk_comm *comm) {
+    if (comm->transport) take_signals(&comm->watchdog, comm->transport, LK_WAITING);
+    return comm->watchdog.aborting_rank >= 0;
 }
 
 static void ask_everyone(lk_watchdog *watchdog, lk_transport *transport) {
     watchdog->asked = true;
-    for (int peer = 0; peer < transport->world; peer++) {
+    for (int peer = 0; peer < transport->world; peer++)
         watchdog->answers[peer] = peer == transport->rank ? LK_WAITING : LK_NO_SIGNAL;
-        if (peer != transport->rank) transport->send_signal(transport, peer, LK_ARE_YOU_THERE);
-    }
+    tell_others(transport, LK_ARE_YOU_THERE);
 }
 
 static int count_answers(const lk_watchdog *watchdog, int ranks, lk_signal answer) {
@@ -53,15 +75,15 @@ double lk_watchdog_patience(const lk_watchdog *watchdog) {
     return watchdog->timeout < 25 ? 0.6 * watchdog->timeout : watchdog->timeout - 10;
 }
 
-bool lk_watchdog_expired(lk_watchdog *watchdog, lk_transport *transport, double now) {
+bool lk_watchdog_expired(lk_watchdog *watchdog, lk_transport *transport) {
     lk_watchdog_answer(watchdog, transport, LK_WAITING);
-    double idle = now - watchdog->since;
+    double idle = lk_stopwatch_read(&watchdog->idle);
     if (idle > 0.2 && job_is_ending(watchdog)) return true;
     if (idle < watchdog->timeout / 8) return false;
     if (!watchdog->asked) ask_everyone(watchdog, transport);
     if (count_answers(watchdog, transport->world, LK_NO_SIGNAL) == 0 &&
         count_answers(watchdog, transport->world, LK_WORKING) > 0) {
-        lk_watchdog_reset(watchdog, now);
+        lk_watchdog_reset(watchdog);
         return false;
     }
     /* Without a supervisor the lowest waiting rank goes first, so that the cause is told once. */
@@ -81,7 +103,9 @@ lk_status lk_watchdog_verdict(const lk_watchdog *watchdog, const lk_transport *t
                        collective->step);
     char cause[256];
     int silent = count_answers(watchdog, transport->world, LK_NO_SIGNAL);
-    if (silent == 0 && peer < 0) {
+    if (watchdog->aborting_rank >= 0) {
+        snprintf(cause, sizeof cause, "rank %d has aborted the job", watchdog->aborting_rank);
+    } else if (silent == 0 && peer < 0) {
         snprintf(cause, sizeof cause,
                  "every rank is waiting, so NCCL or a GPU has stalled, or the link is too slow "
                  "for this timeout; NCCL_DEBUG=INFO may tell more");

@@ -1,5 +1,6 @@
 lockstep_test(plan test_plan.c toy.c)
 lockstep_test(compression test_compression.c)
+lockstep_test(watchdog test_watchdog.c)
 
 function(test_on_ranks name)
   add_executable(test_${name} test_${name}.c toy.c ranks.c)

@@ -2,7 +2,7 @@
 add_executable(lockstep_with_faults injected_faults.c)
 target_include_directories(lockstep_with_faults PRIVATE ${PROJECT_SOURCE_DIR}/cli)
 target_link_libraries(lockstep_with_faults PRIVATE lockstep_cli MPI::MPI_C)
-foreach(symbol MPI_Init_thread MPI_Isend MPI_Test pwrite64 fsync close rename remove lk_progress
+foreach(symbol MPI_Init_thread MPI_Abort MPI_Isend MPI_Test pwrite64 fsync close rename remove lk_progress
     lk_comm_set_step lk_dist_begin_step lk_dist_release_weights lk_dist_mark_gradient_ready
     lk_dist_end_micro_batch)
   target_link_options(lockstep_with_faults PRIVATE LINKER:--wrap=${symbol})

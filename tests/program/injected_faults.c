@@ -92,6 +92,7 @@ static void keep_busy(lk_dist *dist, bool until_asked_to_stop) {
 /* The linker gives these their names, so no header declares them. */
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
 __typeof__(MPI_Init_thread) __real_MPI_Init_thread;
+__typeof__(MPI_Abort) __real_MPI_Abort;
 __typeof__(MPI_Isend) __real_MPI_Isend;
 __typeof__(MPI_Test) __real_MPI_Test;
 __typeof__(pwrite) __real_pwrite64;
@@ -110,6 +111,11 @@ int __wrap_MPI_Init_thread(int *count, char ***arguments, int required, int *pro
         for (;;)
             pause();
     return __real_MPI_Init_thread(count, arguments, required, provided);
+}
+
+int __wrap_MPI_Abort(MPI_Comm comm, int status) {
+    if (strikes("slow_abort")) lk_sleep(busy_seconds);
+    return __real_MPI_Abort(comm, status);
 }
 
 int __wrap_MPI_Isend(const void *data, int count, MPI_Datatype type, int peer, int tag,

@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "runs.h"
 
 #define ENDLESS TRAIN "--train-iters 100000000 --eval-interval 0 --log-interval 100000000 "
@@ -57,11 +58,31 @@ static void a_stalled_rank_is_named_with_the_collective(void **state) {
     }
 }
 
+/* Open MPI wakes a stopped rank, and may take seconds to end it. Here that always happens, and
+ * lasts until the woken rank and the third one have timed out too. */
 static void a_stalled_rank_ends_a_job_under_plain_mpiexec(void **state) {
     (void)state;
-    job *running = under_way(start("mpiexec -n 2 " ENDLESS "--save run --timeout 4"), "run");
+    job *running =
+        under_way(start("mpiexec -n 3 " ENDLESS "--save run --timeout 4 FAULT=slow_abort"), "run");
     signal_process(running, 1, SIGSTOP);
-    fails(running, 1, "no answer from rank 1");
+    wait_for_log(running, "lockstep: ");
+    signal_process(running, 1, SIGCONT);
+    fails(running, 1, "no answer from rank 1 ");
+}
+
+/* As by `scontrol suspend`. Rank 0 is caught in a wait, and is the first to wake. */
+static void a_job_may_be_suspended_for_longer_than_the_timeout(void **state) {
+    (void)state;
+    const double moment = 0.1, timeout = 4;
+    job *running =
+        under_way(start(ENDLESS "--save run --world-size 2 --timeout %g", timeout), "run");
+    for (int rank = 1; rank >= 0; rank--, lk_sleep(moment))
+        signal_process(running, rank, SIGSTOP);
+    lk_sleep(timeout);
+    for (int rank = 0; rank <= 1; rank++, lk_sleep(moment))
+        signal_process(running, rank, SIGCONT);
+    kill(running->pid, SIGTERM);
+    assert_contains(succeeds(running)->log, "saved and stopped");
 }
 
 static void a_rank_that_is_merely_busy_is_no_failure(void **state) {
@@ -163,6 +184,7 @@ int main(void) {
         program_test(a_killed_rank_is_named_with_the_collective),
         program_test(a_stalled_rank_is_named_with_the_collective),
         program_test(a_stalled_rank_ends_a_job_under_plain_mpiexec),
+        program_test(a_job_may_be_suspended_for_longer_than_the_timeout),
         program_test(a_rank_that_is_merely_busy_is_no_failure),
         program_test(losing_mpiexec_or_the_launcher_leaves_no_rank),
         program_test(a_failure_is_never_silent),

@@ -22,11 +22,9 @@ static void wait_for_host_to_leave(lk_guard *guard) {
 static void *keep_watch(void *argument) {
     lk_guard *guard = argument;
     while (!guard->stopping && !guard->tripped) {
-        double before = lk_clock_seconds();
+        lk_stopwatch slept = lk_stopwatch_start(10 * tick_seconds);
         lk_sleep(tick_seconds);
-        /* The time for which the whole process was stopped is not the host's fault. */
-        double slept = fmin(lk_clock_seconds() - before, 10 * tick_seconds);
-        atomic_fetch_sub(&guard->microseconds_left, (int64_t)(slept * 1e6));
+        atomic_fetch_sub(&guard->microseconds_left, (int64_t)(lk_stopwatch_read(&slept) * 1e6));
         if (atomic_load(&guard->microseconds_left) < 0) lk_guard_trip(guard);
     }
     if (guard->tripped) {

@@ -118,16 +118,16 @@ static lk_status has_greeted(lk_nccl_link *link, bool *done) {
  * through MPI until all are done. `done` is [world]. */
 static lk_status wait_together(lk_comm *comm, lk_nccl_link *link, lk_status status,
                                lk_status (*test)(lk_nccl_link *, bool *), bool *done) {
-    double began = lk_clock_seconds();
+    lk_stopwatch waited = lk_watchdog_stopwatch(&comm->watchdog);
     for (done[comm->rank] = false;;) {
-        double now = lk_clock_seconds();
-        double next_meeting = now + fmin(0.01 + (now - began) / 4, comm->watchdog.timeout / 16);
-        while (!status.code && !done[comm->rank] && lk_clock_seconds() < next_meeting) {
+        double now = lk_stopwatch_read(&waited);
+        double next_meeting = now + fmin(0.01 + now / 4, comm->watchdog.timeout / 16);
+        while (!status.code && !done[comm->rank] && lk_stopwatch_read(&waited) < next_meeting) {
             status = test(link, &done[comm->rank]);
             lk_sleep(2e-4);
         }
         if (!status.code && !done[comm->rank] &&
-            lk_clock_seconds() > began + lk_watchdog_patience(&comm->watchdog))
+            waited.seconds > lk_watchdog_patience(&comm->watchdog))
             status = lk_fail(LK_COMM_FAILED,
                              "NCCL did not connect within the timeout of %g s; NCCL_DEBUG=INFO "
                              "tells more, and NCCL_SOCKET_IFNAME chooses its network",
