@@ -23,7 +23,7 @@ lk_status lk_comm_join(lk_comm **comm);
 /* Collective. Accepts NULL. */
 void lk_comm_destroy(lk_comm *comm);
 
-/* Ends every process of the job, as MPI_Abort does. With one rank it just returns. */
+/* Ends every process of the job, as MPI_Abort on MPI_COMM_WORLD does. Without MPI it returns. */
 void lk_comm_abort(lk_comm *comm, int exit_status);
 
 int lk_comm_rank(const lk_comm *comm);

@@ -2,6 +2,8 @@
  * order of addition and their route by themselves; these send exactly the planned bytes, and a
  * message that does not come names its rank. */
 #include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -74,8 +76,23 @@ static lk_signal next_signal(lk_transport *transport, int *peer) {
     return (lk_signal)status.MPI_TAG;
 }
 
+static bool has_unread_bytes(int file) {
+    struct stat info;
+    int unread = 0;
+    return fstat(file, &info) == 0 && S_ISFIFO(info.st_mode) &&
+           ioctl(file, FIONREAD, &unread) == 0 && unread > 0;
+}
+
+/* MPICH ends the job only for MPI_COMM_WORLD; for another communicator it sends each rank a
+ * message, which a stalled one never reads. Its mpiexec then drops what is still in stderr's pipe,
+ * which is where the cause was just written. */
 static void abort_job(lk_transport *transport, int exit_status) {
-    MPI_Abort(((mpi_transport *)transport)->messages, exit_status);
+    (void)transport;
+    const double longest_wait = 2;
+    double deadline = lk_clock_seconds() + longest_wait;
+    while (has_unread_bytes(STDERR_FILENO) && lk_clock_seconds() < deadline)
+        lk_sleep(1e-3);
+    MPI_Abort(MPI_COMM_WORLD, exit_status);
 }
 
 /* Over TCP, MPICH's MPI_Finalize waits for an answer from each peer, and a peer that is further

@@ -58,9 +58,16 @@ static void a_stalled_rank_is_named_with_the_collective(void **state) {
     }
 }
 
+static void a_stalled_rank_ends_a_job_under_plain_mpiexec(void **state) {
+    (void)state;
+    job *running = under_way(start("mpiexec -n 3 " ENDLESS "--save run --timeout 4"), "run");
+    signal_process(running, 1, SIGSTOP);
+    fails(running, 1, "no answer from rank 1 ");
+}
+
 /* Open MPI wakes a stopped rank, and may take seconds to end it. Here that always happens, and
  * lasts until the woken rank and the third one have timed out too. */
-static void a_stalled_rank_ends_a_job_under_plain_mpiexec(void **state) {
+static void ranks_that_outlive_an_abort_add_no_message(void **state) {
     (void)state;
     job *running =
         under_way(start("mpiexec -n 3 " ENDLESS "--save run --timeout 4 FAULT=slow_abort"), "run");
@@ -184,6 +191,7 @@ int main(void) {
         program_test(a_killed_rank_is_named_with_the_collective),
         program_test(a_stalled_rank_is_named_with_the_collective),
         program_test(a_stalled_rank_ends_a_job_under_plain_mpiexec),
+        program_test(ranks_that_outlive_an_abort_add_no_message),
         program_test(a_job_may_be_suspended_for_longer_than_the_timeout),
         program_test(a_rank_that_is_merely_busy_is_no_failure),
         program_test(losing_mpiexec_or_the_launcher_leaves_no_rank),
