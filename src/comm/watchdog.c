@@ -21,7 +21,7 @@ lk_stopwatch lk_watchdog_stopwatch(const lk_watchdog *watchdog) {
 
 void lk_watchdog_reset(lk_watchdog *watchdog) {
     watchdog->idle = lk_watchdog_stopwatch(watchdog);
-    watchdog->asked = false;
+    watchdog->asked_at = 0;
 }
 
 static void take_signals(lk_watchdog *watchdog, lk_transport *transport, lk_signal own_state) {
@@ -57,10 +57,11 @@ bool lk_comm_aborted_elsewhere(lk_comm *comm) {
     return comm->watchdog.aborting_rank >= 0;
 }
 
+/* Earlier answers of this wait stay, so that one on its way is not taken for silence. */
 static void ask_everyone(lk_watchdog *watchdog, lk_transport *transport) {
-    watchdog->asked = true;
-    for (int peer = 0; peer < transport->world; peer++)
+    for (int peer = 0; watchdog->asked_at == 0 && peer < transport->world; peer++)
         watchdog->answers[peer] = peer == transport->rank ? LK_WAITING : LK_NO_SIGNAL;
+    watchdog->asked_at = watchdog->idle.seconds;
     tell_others(transport, LK_ARE_YOU_THERE);
 }
 
@@ -79,13 +80,15 @@ bool lk_watchdog_expired(lk_watchdog *watchdog, lk_transport *transport) {
     lk_watchdog_answer(watchdog, transport, LK_WAITING);
     double idle = lk_stopwatch_read(&watchdog->idle);
     if (idle > 0.2 && job_is_ending(watchdog)) return true;
-    if (idle < watchdog->timeout / 8) return false;
-    if (!watchdog->asked) ask_everyone(watchdog, transport);
-    if (count_answers(watchdog, transport->world, LK_NO_SIGNAL) == 0 &&
-        count_answers(watchdog, transport->world, LK_WORKING) > 0) {
+    double interval = watchdog->timeout / 8;
+    if (idle < interval) return false;
+    if (watchdog->asked_at == 0) ask_everyone(watchdog, transport);
+    bool all_answered = count_answers(watchdog, transport->world, LK_NO_SIGNAL) == 0;
+    if (all_answered && count_answers(watchdog, transport->world, LK_WORKING) > 0) {
         lk_watchdog_reset(watchdog);
         return false;
     }
+    if (all_answered && idle > watchdog->asked_at + interval) ask_everyone(watchdog, transport);
     /* Without a supervisor the lowest waiting rank goes first, so that the cause is told once. */
     bool first =
         watchdog->job_is_ending || count_answers(watchdog, transport->rank, LK_WAITING) == 0;

@@ -1,8 +1,8 @@
 /* Tells a stalled job from a slow one, and finds the rank at fault; private to src/comm.
  *
- * When a wait grows long, the waiting rank asks all others what they are doing. If all answer
- * and one is working, the clock starts again. Otherwise it runs out, and those that stayed silent
- * are the cause. A healthy step sends none of this. */
+ * When a wait grows long, the waiting rank asks all others what they are doing, and goes on asking
+ * while all answer. If one of them is working, the clock starts again. Otherwise it runs out, and
+ * those that stayed silent are the cause. A healthy step sends none of this. */
 #ifndef LK_COMM_WATCHDOG_H
 #define LK_COMM_WATCHDOG_H
 
@@ -11,9 +11,9 @@
 
 typedef struct lk_watchdog {
     double timeout;
-    lk_stopwatch idle; /* since the last sign of progress */
-    double next_check; /* of the incoming signals */
-    bool asked;
+    lk_stopwatch idle;           /* since the last sign of progress */
+    double next_check;           /* of the incoming signals */
+    double asked_at;             /* by `idle`; 0 until the others have been asked */
     int aborting_rank;           /* the first other rank to say that it ends the job, or -1 */
     bool (*job_is_ending)(void); /* NULL without a supervisor */
     lk_signal *answers;          /* [world] */
