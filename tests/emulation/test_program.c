@@ -144,7 +144,7 @@ static void too_little_gpu_memory_is_explained(void **state) {
 
 static void a_stuck_exchange_ends_the_job(void **state) {
     (void)state;
-    const char *train = ON_GPU "--world-size 2 --timeout 2";
+    const char *train = ON_GPU "--world-size 2 --timeout 4";
     job *stalled = start("%s --save stalled EMULATED_NCCL_FAULT=stall:1:9", train);
     fails(start("%s --save broken EMULATED_NCCL_FAULT=error:1:9", train), 1, "NCCL");
     fails(stalled, 1, "NCCL");

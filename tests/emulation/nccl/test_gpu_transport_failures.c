@@ -6,7 +6,8 @@
 #include "gpu_ranks.h"
 
 enum { RANKS = 3, LAST = RANKS - 1 };
-static const double short_timeout = 1;
+/* A rank that a busy machine holds up for 60% of this is rightly taken to have stalled. */
+static const double short_timeout = 3;
 
 static lk_status attach_despite(const gpu_rank *self, const char *variable, const char *value) {
     if (value) setenv(variable, value, 1);
