@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "comm/queue.h"
 #include "device/cuda/cuda.h"
 #include "gpu_ranks.h"
 
@@ -47,10 +48,21 @@ static lk_status gather_and_download(const gpu_rank *self) {
     return lk_comm_status(self->comm);
 }
 
+/* A rank that has failed goes on answering, or one that is behind would count it as silent. */
+static void leave_together(gpu_rank *self) {
+    MPI_Request barrier;
+    MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
+    for (int done = 0; !done; lk_sleep(1e-3)) {
+        if (lk_comm_failed(self->comm))
+            lk_watchdog_answer(&self->comm->watchdog, self->comm->transport, LK_WAITING);
+        MPI_Test(&barrier, &done, MPI_STATUS_IGNORE);
+    }
+    leave_ranks(self);
+}
+
 static void leave_after_abort(gpu_rank *self) {
     static long aborts;
-    MPI_Barrier(MPI_COMM_WORLD);
-    leave_ranks(self);
+    leave_together(self);
     assert_true(emulated_nccl_counts()->aborts > aborts);
     aborts = emulated_nccl_counts()->aborts;
 }
@@ -124,8 +136,7 @@ static void a_rank_that_never_comes_is_named(void **state) {
     lk_comm_set_timeout(self.comm, short_timeout);
     if (self.rank != LAST)
         assert_fails(gather_and_download(&self), LK_COMM_FAILED, "no answer from rank 2 ");
-    MPI_Barrier(MPI_COMM_WORLD);
-    leave_ranks(&self);
+    leave_together(&self);
 }
 
 static void a_rank_that_is_working_may_take_longer_than_the_timeout(void **state) {
