@@ -13,6 +13,7 @@ endfunction()
 
 test_on_ranks(same_bits 1 2 3 4 5)
 test_on_ranks(contract 3)
+test_on_ranks(abort 1)
 
 add_test(NAME example COMMAND ${CMAKE_COMMAND} -DMPIEXEC=${MPIEXEC_EXECUTABLE}
   -DEXAMPLE=$<TARGET_FILE:regression> -P ${CMAKE_CURRENT_SOURCE_DIR}/run_example.cmake)
