@@ -42,7 +42,8 @@ typedef struct lk_panel {
     int64_t rows, columns, depth;
     const float *a; /* (row, k) is at row * a_row + k * a_step */
     int64_t a_row, a_step;
-    const float *b; /* [depth, columns], readable up to panel_columns */
+    bool a_in_tiles; /* then that holds within a tile, and tiles are lk_tile_floats apart */
+    const float *b;  /* [depth, columns], readable up to panel_columns */
     int64_t b_step;
     int64_t c_stride;
     lk_target targets[2]; /* the second's c may be NULL */
@@ -60,12 +61,14 @@ typedef struct lk_scores {
 typedef struct lk_kernels {
     const char *name;
     int64_t panel_columns;
+    bool reads_in_place;
 
     /* For attention: operands in the cache, whole lines of columns, and one target without a bias.
      * Either a_step is 1, or a_row is 1 and b_step is LK_SCORE_STRIDE. */
     void (*multiply)(const lk_panel *);
-    /* For a in tiles and b in rows of panel_columns or LK_LINE floats, whichever is more; it reads
-     * no stride of theirs. It prefetches the targets, and `upcoming` a little at a time. */
+    /* For b in rows of panel_columns or LK_LINE floats, whichever is more, and a in tiles. With
+     * reads_in_place, a may instead have any layout whose a_row or a_step is 1. It prefetches the
+     * targets, and `upcoming` a little at a time. */
     void (*multiply_streaming)(const lk_panel *, const lk_source *upcoming);
     void (*copy)(float *to, int64_t stride, const lk_source *);
     /* Fills the result with zeros up to multiples of LK_LINE rows and columns. */

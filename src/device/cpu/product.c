@@ -11,6 +11,7 @@
 enum {
     DEEPEST_SLAB = 320, /* fixed, because sums are split between slabs */
     TALLEST_BLOCK = 768,
+    CROWDING_STRIDE = 256,  /* rows this far apart fall into a few sets of the cache */
     SMALLEST_TASK = 1 << 17 /* multiply-adds that are worth handing to another thread */
 };
 
@@ -137,8 +138,11 @@ static int64_t depth_at(const product_job *job, place at) {
     return lk_min(job->slab, job->product.depth - at.k);
 }
 
+/* Panels are about equally wide, since a very narrow one cannot keep the processor busy. */
 static int64_t columns_at(const product_job *job, const rectangle *area, place at) {
-    return lk_min(job->cpu->kernels->panel_columns, area->end_column - at.column);
+    int64_t widest = job->cpu->kernels->panel_columns, left = area->end_column - at.column;
+    int64_t even = lk_round_up(lk_divide_up(left, lk_divide_up(left, widest)), LK_LINE);
+    return lk_min(left, lk_min(even, widest));
 }
 
 static piece panel_piece(const product_job *job, const rectangle *area, place at) {
@@ -149,7 +153,7 @@ static piece panel_piece(const product_job *job, const rectangle *area, place at
 }
 
 static place next_place(const product_job *job, const rectangle *area, place at) {
-    at.column += job->cpu->kernels->panel_columns;
+    at.column += columns_at(job, area, at);
     if (at.column < area->end_column) return at;
     if (at.term + 1 < job->term_count) return (place){at.k, area->first_column, at.term + 1};
     return (place){at.k + job->slab, area->first_column, 0};
@@ -160,6 +164,24 @@ static lk_source block_source(const product_job *job, const rectangle *area, pla
     return source_of(product->a.data, product->a.stride,
                      piece_of(&product->a, job->terms[at.term].a, product->rows, product->depth,
                               area->row, area->rows, at.k, depth_at(job, at)));
+}
+
+/* Gives the panel a block of a: where it lies, or copied into `tiles`. */
+static void take_block(const product_job *job, lk_source block, float *tiles, lk_panel *panel) {
+    const lk_kernels *kernels = job->cpu->kernels;
+    bool transposed = job->product.a.transposed;
+    bool crowds_cache = transposed && block.stride % CROWDING_STRIDE == 0;
+    panel->a_in_tiles = !kernels->reads_in_place || block.other || crowds_cache;
+    if (panel->a_in_tiles) {
+        kernels->make_tiles(tiles, &block, transposed);
+        panel->a = tiles;
+        panel->a_row = 1;
+        panel->a_step = LK_TILE_ROWS;
+    } else {
+        panel->a = block.values;
+        panel->a_row = transposed ? 1 : block.stride;
+        panel->a_step = transposed ? block.stride : 1;
+    }
 }
 
 static lk_target target_of(const lk_product *product, int quarter, float sign, bool starts,
@@ -195,7 +217,6 @@ static void multiply_rectangle(void *context, int64_t task, int worker) {
     float *space = lk_worker_scratch(job->cpu, worker), *tiles = space + PANEL_FLOATS;
     rectangle area = rectangle_of(job, task);
     lk_panel panel = {.rows = area.rows,
-                      .a = tiles,
                       .b = space,
                       .b_step = lk_round_up(kernels->panel_columns, LK_LINE),
                       .c_stride = product->c_stride};
@@ -209,10 +230,8 @@ static void multiply_rectangle(void *context, int64_t task, int worker) {
                                      area.row, at.column);
         panel.targets[1] = target_of(product, now->c.second, now->c.sign,
                                      now->starts_second && at.k == 0, area.row, at.column);
-        if (at.column == area.first_column) {
-            lk_source block = block_source(job, &area, at);
-            kernels->make_tiles(tiles, &block, product->a.transposed);
-        }
+        if (at.column == area.first_column)
+            take_block(job, block_source(job, &area, at), tiles, &panel);
         lk_source source = readable_source(job, next, tiles + tiles_floats());
         (product->b.transposed ? kernels->transpose : kernels->copy)(space, panel.b_step, &source);
         at = next_place(job, &area, at);

@@ -4,7 +4,8 @@
 
 #include "device/cpu/kernels/vector.h"
 
-enum { PANEL_COLUMNS = TILE_VECTORS * LANES };
+/* Copying a into tiles pays only if narrow panels then read it many times. */
+enum { PANEL_COLUMNS = TILE_VECTORS * LANES, READS_IN_PLACE = PANEL_COLUMNS >= 64 };
 
 /* The piece of a product that stays in registers. Its sizes are constants after inlining. */
 typedef struct tile {
@@ -68,14 +69,17 @@ SPECIALIZED void multiply_tile(const lk_panel *panel, bool streaming, int64_t ro
     vec sums[LK_TILE_ROWS][TILE_VECTORS];
     tile piece = {rows, vectors, columns, sums};
     /* Each stride that is constant saves an instruction per step. */
-    const float *a = panel->a + (streaming ? row / LK_TILE_ROWS * lk_tile_floats(panel->depth)
-                                           : row * panel->a_row);
-    if (streaming)
-        accumulate_tile(&piece, panel, a, 1, LK_TILE_ROWS, lk_max(PANEL_COLUMNS, LK_LINE));
+    bool tiled = streaming && (!READS_IN_PLACE || panel->a_in_tiles);
+    const float *a =
+        panel->a + (tiled ? row / LK_TILE_ROWS * lk_tile_floats(panel->depth) : row * panel->a_row);
+    int64_t copied_step = lk_max(PANEL_COLUMNS, LK_LINE);
+    if (streaming && !READS_IN_PLACE)
+        accumulate_tile(&piece, panel, a, 1, LK_TILE_ROWS, copied_step);
     else if (panel->a_step == 1)
-        accumulate_tile(&piece, panel, a, panel->a_row, 1, panel->b_step);
+        accumulate_tile(&piece, panel, a, panel->a_row, 1, streaming ? copied_step : panel->b_step);
     else
-        accumulate_tile(&piece, panel, a, 1, panel->a_step, LK_SCORE_STRIDE);
+        accumulate_tile(&piece, panel, a, 1, panel->a_step,
+                        streaming ? copied_step : LK_SCORE_STRIDE);
     for (int i = 0; i == 0 || (streaming && i == 1 && panel->targets[1].c); i++)
         deliver_tile(&piece, panel->targets[i], row, panel->c_stride, streaming);
 }
@@ -126,10 +130,14 @@ static void multiply_streaming(const lk_panel *panel, const lk_source *upcoming)
     int64_t columns = panel->columns;
     if (columns == PANEL_COLUMNS)
         multiply_tiles(panel, upcoming, true, TILE_VECTORS, PANEL_COLUMNS);
-    else if (columns > PANEL_COLUMNS / 2)
-        multiply_tiles(panel, upcoming, true, TILE_VECTORS, columns);
+    else if (columns <= LANES)
+        multiply_tiles(panel, upcoming, true, 1, columns);
+    else if (TILE_VECTORS == 2 || columns <= 2 * LANES)
+        multiply_tiles(panel, upcoming, true, 2, columns);
+    else if (columns <= 3 * LANES)
+        multiply_tiles(panel, upcoming, true, 3, columns);
     else
-        multiply_tiles(panel, upcoming, true, TILE_VECTORS / 2, columns);
+        multiply_tiles(panel, upcoming, true, 4, columns);
 }
 
 static void multiply(const lk_panel *panel) {

@@ -13,6 +13,7 @@
 const lk_kernels KERNELS = {
     .name = KERNELS_NAME,
     .panel_columns = PANEL_COLUMNS,
+    .reads_in_place = READS_IN_PLACE,
     .multiply = multiply,
     .multiply_streaming = multiply_streaming,
     .copy = copy,
