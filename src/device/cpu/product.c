@@ -12,6 +12,7 @@ enum {
     DEEPEST_SLAB = 320, /* fixed, because sums are split between slabs */
     TALLEST_BLOCK = 768,
     CROWDING_STRIDE = 256,  /* rows this far apart fall into a few sets of the cache */
+    PAGE_FLOATS = 1024,     /* the processor prefetches by itself only within a page */
     SMALLEST_TASK = 1 << 17 /* multiply-adds that are worth handing to another thread */
 };
 
@@ -170,8 +171,9 @@ static lk_source block_source(const product_job *job, const rectangle *area, pla
 static void take_block(const product_job *job, lk_source block, float *tiles, lk_panel *panel) {
     const lk_kernels *kernels = job->cpu->kernels;
     bool transposed = job->product.a.transposed;
-    bool crowds_cache = transposed && block.stride % CROWDING_STRIDE == 0;
-    panel->a_in_tiles = !kernels->reads_in_place || block.other || crowds_cache;
+    bool slow_steps =
+        transposed && (block.stride % CROWDING_STRIDE == 0 || block.stride > PAGE_FLOATS);
+    panel->a_in_tiles = !kernels->reads_in_place || block.other || slow_steps;
     if (panel->a_in_tiles) {
         kernels->make_tiles(tiles, &block, transposed);
         panel->a = tiles;

@@ -2,7 +2,7 @@
 #ifndef LK_DEVICE_CPU_KERNELS_MULTIPLY_H
 #define LK_DEVICE_CPU_KERNELS_MULTIPLY_H
 
-#include "device/cpu/kernels/vector.h"
+#include "device/cpu/kernels/prefetch.h"
 
 /* Copying a into tiles pays only if narrow panels then read it many times. */
 enum { PANEL_COLUMNS = TILE_VECTORS * LANES, READS_IN_PLACE = PANEL_COLUMNS >= 64 };
@@ -11,8 +11,20 @@ enum { PANEL_COLUMNS = TILE_VECTORS * LANES, READS_IN_PLACE = PANEL_COLUMNS >= 6
 typedef struct tile {
     int rows, vectors;
     int64_t columns;
-    vec (*sums)[TILE_VECTORS]; /* [LK_TILE_ROWS]; as a member, Clang would keep it in memory */
+    vec (*sums)[TILE_VECTORS];   /* [LK_TILE_ROWS]; as a member, Clang would keep it in memory */
+    const prefetch_queue *queue; /* or NULL */
 } tile;
+
+SPECIALIZED void accumulate_step(tile *piece, const float *a, int64_t a_row, const float *b) {
+    vec across[TILE_VECTORS];
+    UNROLLED (j, piece->vectors)
+        across[j] = vec_load(b + j * LANES);
+    UNROLLED (i, piece->rows) {
+        vec factor = vec_all(a[i * a_row]);
+        UNROLLED (j, piece->vectors)
+            piece->sums[i][j] = vec_fma(factor, across[j], piece->sums[i][j]);
+    }
+}
 
 SPECIALIZED void accumulate_tile(tile *piece, const lk_panel *panel, const float *a, int64_t a_row,
                                  int64_t a_step, int64_t b_step) {
@@ -21,16 +33,17 @@ SPECIALIZED void accumulate_tile(tile *piece, const lk_panel *panel, const float
     UNROLLED (i, piece->rows)
         UNROLLED (j, piece->vectors)
             piece->sums[i][j] = vec_all(0);
+    for (int64_t run = 0; piece->queue && run < piece->queue->count; run++, depth -= RUN_LINES) {
+        UNROLLED (line, RUN_LINES) {
+            prefetch_queued(piece->queue, run, line);
+            accumulate_step(piece, a, a_row, b);
+            a += a_step;
+            b += b_step;
+        }
+    }
 #pragma GCC unroll 4
     do {
-        vec across[TILE_VECTORS];
-        UNROLLED (j, piece->vectors)
-            across[j] = vec_load(b + j * LANES);
-        UNROLLED (i, piece->rows) {
-            vec factor = vec_all(a[i * a_row]);
-            UNROLLED (j, piece->vectors)
-                piece->sums[i][j] = vec_fma(factor, across[j], piece->sums[i][j]);
-        }
+        accumulate_step(piece, a, a_row, b);
         a += a_step;
         b += b_step;
     } while (--depth);
@@ -65,9 +78,9 @@ SPECIALIZED void deliver_tile(const tile *piece, lk_target target, int64_t row, 
 }
 
 SPECIALIZED void multiply_tile(const lk_panel *panel, bool streaming, int64_t row, int rows,
-                               int vectors, int64_t columns) {
+                               int vectors, int64_t columns, const prefetch_queue *queue) {
     vec sums[LK_TILE_ROWS][TILE_VECTORS];
-    tile piece = {rows, vectors, columns, sums};
+    tile piece = {rows, vectors, columns, sums, queue};
     /* Each stride that is constant saves an instruction per step. */
     bool tiled = streaming && (!READS_IN_PLACE || panel->a_in_tiles);
     const float *a =
@@ -84,46 +97,23 @@ SPECIALIZED void multiply_tile(const lk_panel *panel, bool streaming, int64_t ro
         deliver_tile(&piece, panel->targets[i], row, panel->c_stride, streaming);
 }
 
-SPECIALIZED void prefetch_rows(const float *start, int64_t stride, int64_t rows, int64_t columns) {
-    for (int64_t i = 0; i < columns; i += LK_LINE)
-        for (int64_t row = 0; row < rows; row++)
-            __builtin_prefetch(start + row * stride + i);
-    if (((uintptr_t)start / sizeof(float) | (uintptr_t)stride) % LK_LINE == 0) return;
-    for (int64_t row = 0; row < rows; row++)
-        __builtin_prefetch(start + row * stride + columns - 1);
-}
-
-SPECIALIZED void prefetch_for_tile(const lk_panel *panel, int64_t row, int64_t columns,
-                                   const lk_source *upcoming, int64_t first, int64_t count) {
-    int64_t stride = panel->c_stride;
-    UNROLLED (i, 2) {
-        const lk_target *target = &panel->targets[i];
-        if (!target->c) break;
-        prefetch_rows(target->c + row * stride, stride, LK_TILE_ROWS, columns);
-        if (target->addend && target->addend != target->c)
-            prefetch_rows(target->addend + row * stride, stride, LK_TILE_ROWS, columns);
-    }
-    count = lk_min(count, upcoming->rows - first);
-    if (count <= 0) return;
-    stride = upcoming->stride;
-    prefetch_rows(upcoming->values + first * stride, stride, count, upcoming->columns);
-    if (upcoming->other)
-        prefetch_rows(upcoming->other + first * stride, stride, count, upcoming->columns);
-}
-
 SPECIALIZED void multiply_tiles(const lk_panel *panel, const lk_source *upcoming, bool streaming,
                                 int vectors, int64_t columns) {
     int64_t rows = panel->rows, row = 0;
     int64_t share = streaming ? lk_divide_up(upcoming->rows, lk_max(rows / LK_TILE_ROWS, 1)) : 0;
     for (int64_t fetched = 0; row + LK_TILE_ROWS <= rows; row += LK_TILE_ROWS, fetched += share) {
-        if (streaming) prefetch_for_tile(panel, row, columns, upcoming, fetched, share);
-        multiply_tile(panel, streaming, row, LK_TILE_ROWS, vectors, columns);
+        prefetch_queue space, *queue = streaming ? empty_queue(&space, panel->depth) : NULL;
+        if (streaming) {
+            prefetch_targets(queue, panel, row, columns);
+            prefetch_source(queue, upcoming, fetched, share);
+        }
+        multiply_tile(panel, streaming, row, LK_TILE_ROWS, vectors, columns, queue);
     }
-    if (rows - row == 5) multiply_tile(panel, streaming, row, 5, vectors, columns);
-    if (rows - row == 4) multiply_tile(panel, streaming, row, 4, vectors, columns);
-    if (rows - row == 3) multiply_tile(panel, streaming, row, 3, vectors, columns);
-    if (rows - row == 2) multiply_tile(panel, streaming, row, 2, vectors, columns);
-    if (rows - row == 1) multiply_tile(panel, streaming, row, 1, vectors, columns);
+    if (rows - row == 5) multiply_tile(panel, streaming, row, 5, vectors, columns, NULL);
+    if (rows - row == 4) multiply_tile(panel, streaming, row, 4, vectors, columns, NULL);
+    if (rows - row == 3) multiply_tile(panel, streaming, row, 3, vectors, columns, NULL);
+    if (rows - row == 2) multiply_tile(panel, streaming, row, 2, vectors, columns, NULL);
+    if (rows - row == 1) multiply_tile(panel, streaming, row, 1, vectors, columns, NULL);
 }
 
 static void multiply_streaming(const lk_panel *panel, const lk_source *upcoming) {
